@@ -1,0 +1,1 @@
+"""tockd: a batch job scheduler."""

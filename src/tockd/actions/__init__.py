@@ -1,0 +1,1 @@
+"""The built-in actions that a worker calls as functions."""

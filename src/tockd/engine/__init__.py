@@ -1,0 +1,1 @@
+"""The turn, its duties and the pool of workers."""

@@ -1,0 +1,1 @@
+"""From a YAML or JSON file to plain job mappings."""

@@ -1,0 +1,1 @@
+"""Run logs on disk: where they live, writing them and reading them."""

@@ -1,0 +1,1 @@
+"""Wires store, engine, operations and socket into one process."""

@@ -1,0 +1,1 @@
+"""Every operation that a user can ask for."""

@@ -1,0 +1,1 @@
+"""SQL and migrations, shared by SQLite and PostgreSQL."""

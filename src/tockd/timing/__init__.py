@@ -1,0 +1,1 @@
+"""Instants, durations and schedules. Pure: the time is always passed in."""
