@@ -1,0 +1,26 @@
+"""The states of a run, and the moves between them."""
+
+from typing import Final, Literal
+
+State = Literal["held", "waiting", "running", "succeeded", "failed", "aborted", "cancelled", "skipped"]
+Kind = Literal["action", "group", "message", "approval"]
+
+HELD: Final = "held"
+WAITING: Final = "waiting"
+RUNNING: Final = "running"
+SUCCEEDED: Final = "succeeded"
+FAILED: Final = "failed"
+ABORTED: Final = "aborted"
+CANCELLED: Final = "cancelled"
+SKIPPED: Final = "skipped"
+
+FINAL: Final[frozenset[State]] = frozenset({SUCCEEDED, FAILED, ABORTED, CANCELLED, SKIPPED})
+
+TRANSITIONS: Final[dict[State, frozenset[State]]] = {
+    HELD: frozenset({WAITING, CANCELLED}),
+    # A run claimed ahead shows as waiting, so a quick one goes straight to its outcome, or to its next try.
+    WAITING: frozenset({HELD, WAITING, RUNNING, *FINAL}),
+    # Back to waiting: another attempt is due, or the claim never started.
+    RUNNING: frozenset({WAITING, SUCCEEDED, FAILED, ABORTED, CANCELLED}),
+    **dict.fromkeys(FINAL, frozenset()),
+}

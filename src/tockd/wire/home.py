@@ -1,0 +1,66 @@
+"""The folder that holds one node's database, logs, socket, key and settings."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from tockd.wire.errors import Unreachable
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = os.path.abspath(os.path.expanduser(path or os.environ.get("TOCKD_HOME") or _default_path()))
+        self.database = f"{self.path}/tockd.db"
+        self.config = f"{self.path}/config.yaml"
+        self.key = f"{self.path}/key"
+        self.socket = f"{self.path}/tockd.sock"
+        self.lock = f"{self.path}/scheduler.lock"
+        self.scheduler_log = f"{self.path}/scheduler.log"
+        self.postgres_mark = f"{self.path}/uses-postgres"
+        self.logs = f"{self.path}/logs"
+        self.engines = f"{self.path}/engines"
+        self.workers = f"{self.path}/workers"
+
+    def create(self) -> None:
+        try:
+            if not os.path.isdir(self.workers):
+                os.makedirs(self.path, mode=0o700, exist_ok=True)
+                os.chmod(self.path, 0o700)
+                for folder in (self.logs, self.engines, self.workers):
+                    os.makedirs(folder, mode=0o700, exist_ok=True)
+                sync_folder(os.path.dirname(self.path))
+        except OSError as error:
+            raise Unreachable(f"cannot use {self.path} as tockd's home: {error.strerror}") from None
+
+
+def read_or_create(path: str, content: bytes) -> bytes:
+    """A small private file that appears whole and synced. When several processes race, the first one's wins."""
+    if not os.path.exists(path):
+        draft = f"{path}.{os.urandom(6).hex()}"
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as new:
+                new.write(content)
+                new.flush()
+                os.fsync(new.fileno())
+            os.link(draft, path)
+        except FileExistsError:
+            pass
+        finally:
+            os.unlink(draft)
+        sync_folder(os.path.dirname(path))
+    with open(path, "rb") as existing:
+        return existing.read()
+
+
+def sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _default_path() -> str:
+    usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+    return os.path.join(os.environ.get("XDG_DATA_HOME") or usual, "tockd")
