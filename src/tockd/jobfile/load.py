@@ -1,0 +1,118 @@
+"""Job files and folders to valid job mappings."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tockd.config.yamltext import Document, file_error, read_documents
+from tockd.model.job import parse_job
+from tockd.wire.errors import Invalid
+from tockd.wire.local_paths import resolve_paths
+
+_Keys = tuple[str | int, ...]
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class LoadedJob:
+    path: Path
+    mapping: dict[str, Any]
+
+
+def load_jobs(paths: Sequence[Path]) -> list[LoadedJob]:
+    """The jobs of these files and folders, or one Invalid that lists every problem in them."""
+    jobs: list[LoadedJob] = []
+    errors: list[Invalid] = []
+    named_at: dict[str, str] = {}
+    for file in _job_files(paths, errors):
+        try:
+            documents = _job_documents(file)
+        except Invalid as error:
+            errors.append(error)
+            continue
+        for document in documents:
+            try:
+                jobs.append(_load_job(document, len(documents) == 1, named_at))
+            except Invalid as error:
+                errors.append(document.locate(error))
+    if errors:
+        raise Invalid("\n".join(map(str, errors)), [problem for error in errors for problem in error.problems])
+    return jobs
+
+
+def _job_files(paths: Sequence[Path], errors: list[Invalid]) -> Iterator[Path]:
+    seen: set[str] = set()
+    for path in paths:
+        try:
+            files = sorted(_files_below(path, frozenset())) if path.is_dir() else [path]
+        except OSError as error:
+            errors.append(file_error(error.filename, f"cannot read it: {error.strerror}"))
+            continue
+        if not files:
+            errors.append(file_error(path, "the folder holds no .yaml, .yml or .json file"))
+        for file in files:
+            # A file that is reached twice is one file, but a link under another name is another job.
+            identity = os.path.join(os.path.realpath(file.parent), file.name)
+            if identity not in seen:
+                seen.add(identity)
+                yield file
+
+
+def _files_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in ancestors:  # a link back up
+        return
+    for entry in folder.iterdir():
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _files_below(entry, ancestors | {real})
+        elif entry.suffix.lower() in _SUFFIXES:
+            yield entry
+
+
+def _job_documents(file: Path) -> list[Document]:
+    documents = [job for document in read_documents(file) for job in document.split()]
+    if not documents:
+        raise file_error(file, 'the file holds no job; the smallest is one line, such as "shell: echo hello"')
+    return documents
+
+
+def _load_job(document: Document, alone: bool, named_at: dict[str, str]) -> LoadedJob:
+    if not isinstance(document.data, dict):
+        raise Invalid('a job must be a mapping of keys to values, such as "shell: echo hello"')
+    mapping = dict(document.data)
+    if alone and mapping.get("name") is None:
+        mapping["name"] = document.path.stem
+    problems = _claim_name(mapping.get("name"), document, named_at)
+    try:
+        mapping = resolve_paths(mapping, os.path.abspath(document.path.parent))
+    except Invalid as error:
+        problems += [(tuple(keys), text) for keys, text in error.problems]
+    reported = {keys for keys, _ in problems}
+    try:
+        parse_job(mapping)
+    except Invalid as error:
+        # A script that could not be copied is still a bare path, which is no news.
+        found = [(tuple(keys), text) for keys, text in error.problems or [((), str(error))]]
+        problems += [(keys, text) for keys, text in found if not _explained(keys, reported)]
+    if problems:
+        raise Invalid.listing(sorted(problems, key=lambda problem: document.line_of(problem[0])))
+    return LoadedJob(document.path, mapping)
+
+
+def _explained(keys: _Keys, reported: set[_Keys]) -> bool:
+    return bool(reported) and ("script" in keys or keys in reported)
+
+
+def _claim_name(name: object, document: Document, named_at: dict[str, str]) -> list[tuple[_Keys, str]]:
+    if name is None:
+        return [(("name",), "required, since the file holds several jobs")]
+    if isinstance(name, str):
+        if name in named_at:
+            return [(("name",), f'"{name}" is already the name of the job at {named_at[name]}')]
+        named_at[name] = f"{document.path}:{document.line_of(['name'])}"
+    return []
