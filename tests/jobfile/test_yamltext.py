@@ -97,6 +97,9 @@ REFUSALS = [
     ("shell: echo note: this", '1: .*holds ": " in quotes'),
     ('dir: "C:\\data"', "1: .*backslash"),
     (b"\xef\xbb\xbfa: 1\nb: caf\xe9", "2: the byte 0xe9 is not UTF-8"),
+    ("a:\xa01\nb: 2", "2: .*line 1 has a no-break space"),
+    ("env:\n\xa0\xa0V: 1", "2: .*line 2 has a no-break space"),
+    ("```yaml\na: 1\n```", "1: .*Markdown fence"),
     ("a: 1\nb: \0", r"2: the control character U\+0000"),
     ('{"a": "\\ud83d"}', "1: .*half of a surrogate pair"),
     ('a: "\\UFFFFFFFF"', "1: not valid YAML"),
@@ -123,9 +126,13 @@ def test_the_deepest_allowed(read):
     assert read(text)[0].data == read(text + " # YAML")[0].data == json.loads(text)
 
 
-def test_broken_json(read):
-    with pytest.raises(Invalid, match=r"^job\.json:2: not valid JSON: .* column 7"):
-        read('{"a":\n  "x" "b": 1}', "job.json")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('{"a":\n  "x" "b": 1}', "column 7"), ('{\n"a": 1,}', "comma"), ('{\n// note\n"a": 1}', "no comments")],
+)
+def test_broken_json(read, text, cause):
+    with pytest.raises(Invalid, match=f"^job.json:2: not valid JSON: .*{cause}"):
+        read(text, "job.json")
 
 
 def test_paths_that_are_not_files(tmp_path):

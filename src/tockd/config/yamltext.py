@@ -18,6 +18,7 @@ from tockd.wire.errors import Invalid, describe_problem
 MAX_FILE_BYTES = 10 * 2**20
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_NO_BREAK_SPACE = re.compile(r"^[ -]*+(?:[\w-]++:)?\xa0", re.MULTILINE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:"]+')
 
@@ -25,6 +26,7 @@ _VALUE_START = r"""^ *+(?:- ++)*+(?:[\w"'-]++: ++)?"""
 _HINTS = [
     (re.compile(pattern), hint)
     for pattern, hint in [
+        (r"^```", "remove the Markdown fence"),
         (r"^ *\t", "indent with spaces, not tabs"),
         (r"(?:^|[-:,\[]) *+\{\{", 'put a value that starts with {{ in quotes: "{{ x }}"'),
         (_VALUE_START + r"\*[ /]", 'put a value that starts with * in quotes: "*/5 * * * *"'),
@@ -114,9 +116,17 @@ def _is_json(path: Path, text: str) -> bool:
     except json.JSONDecodeError as error:
         if path.suffix.lower() != ".json" or not text.strip():
             return False
-        cause = error.msg.removesuffix(" at")
-        raise Refusal(error.lineno, f"not valid JSON: {cause} at column {error.colno}") from None
+        raise Refusal(error.lineno, f"not valid JSON: {_json_cause(error)} at column {error.colno}") from None
     return True
+
+
+def _json_cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#")):
+        return "it allows no comments, and one starts"
+    if before.endswith(",") and rest.startswith(("]", "}")):
+        return "it allows no comma before the closing bracket"
+    return error.msg.removesuffix(" at")
 
 
 def _parse_json(text: str, builder: TreeBuilder) -> None:
@@ -179,7 +189,8 @@ def _whole_characters(text: str, line: int) -> str:
 
 
 def _syntax_refusal(error: MarkedYAMLError, text: str) -> Refusal:
-    line = (error.problem_mark or error.context_mark).line + 1
+    mark: Any = error.problem_mark or error.context_mark
+    line = mark.line + 1
     cause = f"not valid YAML: {error.problem or error.context}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
@@ -187,5 +198,9 @@ def _syntax_refusal(error: MarkedYAMLError, text: str) -> Refusal:
 
 
 def _hint(text: str, line: int) -> str:
-    written = "".join(text.split("\n", line)[line - 1 : line])[:500]
+    lines = text.split("\n", line)[:line]
+    if found := _NO_BREAK_SPACE.search("\n".join(lines)):
+        number = text.count("\n", 0, found.start()) + 1
+        return f"; line {number} has a no-break space (U+00A0) in place of a plain one"
+    written = lines[-1][:500]
     return next((f"; {hint}" for pattern, hint in _HINTS if pattern.search(written)), "")

@@ -127,6 +127,8 @@ class TreeBuilder:
 def _add_entry(entries: dict[str, Node], key: Node, node: Node) -> None:
     if not isinstance(key.value, str):
         raise Refusal(key.line, "a key must be text, not a list or a mapping")
+    if key.plain and key.value.startswith(("\xa0", "-\xa0")):
+        raise Refusal(key.line, "bad indentation")
     if key.value in entries:
         raise Refusal(key.line, f'duplicate key "{key.value[:100]}", first given on line {entries[key.value].line}')
     node.line = key.line
