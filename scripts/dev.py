@@ -3,8 +3,6 @@
 python3 scripts/dev.py demo|test|lint|bench [arguments]
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import subprocess
@@ -53,7 +51,7 @@ def run_checks() -> int:
     return 1 if failed else 0
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: "list[str]") -> int:
     if sys.version_info < (3, 11):  # noqa: UP036 (this script runs before pip can check the version)
         sys.exit(f"tockd needs Python 3.11 or later, and {sys.executable} is {sys.version.split()[0]}.")
     if arguments != ["lint"] and not (arguments and arguments[0] in COMMANDS):

@@ -1,0 +1,44 @@
+"""A real `tockd serve` for one trial, and the `tockd` command that talks to it."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from processes import GRACE_SECONDS, wait_until
+from trial import Trial
+
+TOCKD = str(Path(sys.executable).with_name("tockd"))
+
+
+def command(*arguments: str) -> str:
+    return subprocess.check_output([TOCKD, *arguments], text=True).strip()
+
+
+def command_json(*arguments: str) -> Any:
+    return json.loads(command(*arguments, "--json"))
+
+
+@contextmanager
+def serving(trial: Trial, *options: str) -> Iterator[int]:
+    """Run a scheduler on a new home, point this process at it, and give its process id."""
+    os.environ["TOCKD_HOME"] = str(trial.scratch / "home")
+    if trial.database:
+        os.environ["TOCKD_DB"] = trial.database
+    scheduler = subprocess.Popen([TOCKD, "serve", *options])
+
+    def scheduler_is_up() -> bool:
+        if scheduler.poll() is not None:
+            raise RuntimeError(f"tockd serve exited with {scheduler.returncode}")
+        return subprocess.run([TOCKD, "status"], capture_output=True).returncode == 0
+
+    try:
+        wait_until(scheduler_is_up, 60, pause=0.1)
+        yield scheduler.pid
+    finally:
+        scheduler.terminate()
+        scheduler.wait(GRACE_SECONDS)

@@ -1,0 +1,57 @@
+"""What every contender shares. Each runs as a script in its own environment, so this needs only the standard library.
+
+A measurement is a function from a `Trial` to its figures. It raises if the work was not really done.
+"""
+
+import json
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from processes import adopt_orphans, end_descendants
+
+COMMAND = ["sh", "-c", "true"]
+SLOTS = 4
+SUBMIT_CALL_SIZE = 5_000  # PgQueuer is fastest from 2,500 to 5,000 items a call
+WARM_UP_STEPS = 5
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    count: int
+    scratch: Path
+    database: str | None
+
+    def rate(self, seconds: float) -> Figures:
+        return {"": self.count / seconds}
+
+    def milliseconds_each(self, seconds: float) -> Figures:
+        return {"": 1000 * seconds / self.count}
+
+
+def submit_calls(count: int) -> list[range]:
+    """The items of each bulk call, so that every contender commits equally often."""
+    return [range(first, min(first + SUBMIT_CALL_SIZE, count)) for first in range(0, count, SUBMIT_CALL_SIZE)]
+
+
+def verify(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise RuntimeError(f"{what}: wanted {wanted!r}, found {found!r}")
+
+
+def main(*measurements: Callable[[Trial], Figures]) -> None:
+    """Take the measurement that the command line asks for, and leave no process behind."""
+    order = json.loads(sys.argv[1])
+    trial = Trial(order["count"], Path(order["scratch"]), order["database"])
+    measure = {function.__name__: function for function in measurements}[order["measurement"]]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped before the end."))
+    adopt_orphans()
+    try:
+        figures = measure(trial)
+    finally:
+        end_descendants()
+    (trial.scratch / "figures.json").write_text(json.dumps(figures))
