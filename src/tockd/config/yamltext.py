@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
+from yaml import CBaseLoader, MarkedYAMLError, events, parse
 
 from tockd.config.yamltree import Node, Refusal, TreeBuilder, to_data
 from tockd.wire.errors import Invalid, describe_problem
@@ -34,7 +33,6 @@ _HINTS = [
         (_VALUE_START + r"""(?:"[^"]*+"|'[^']*+') *+[^\s:#,]""", "put the whole value in one pair of quotes"),
         (r'^[^"]*"[^"]*\\[^"\\nt]', "a backslash in double quotes starts an escape, so write it twice"),
         (r"""^ *+(?:- ++)*+[\w-]++: ++[^"'{\[].*: """, 'put a value that holds ": " in quotes'),
-        (r"\t", "use spaces, not tabs"),
     ]
 ]
 
@@ -150,32 +148,27 @@ def _parse_yaml(text: str, builder: TreeBuilder) -> None:
     if found := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise Refusal(line, f"the control character U+{ord(found[0]):04X} is not allowed; save as plain UTF-8 text")
-    line = 1
     try:
-        # ruamel.yaml's optional C parser is an old libyaml, which refuses {url: http://host} and [20:15].
-        for event in YAML(typ="safe", pure=True).parse(text):
-            line = event.start_mark.line + 1
-            _feed(event, line, builder)
+        for event in parse(text, CBaseLoader):
+            _feed(event, builder)
     except Refusal as refusal:
         raise Refusal(refusal.line, refusal.cause + _hint(text, refusal.line)) from None
     except MarkedYAMLError as error:
         raise _syntax_refusal(error, text) from None
-    except (AssertionError, OverflowError, ValueError) as error:  # ruamel.yaml, on a bad %YAML line or \U escape
-        raise Refusal(line, f"not valid YAML: {error}") from None
 
 
-def _feed(event: Any, line: int, builder: TreeBuilder) -> None:
-    if isinstance(event, events.ScalarEvent | events.CollectionStartEvent) and event.tag is not None:
+def _feed(event: Any, builder: TreeBuilder) -> None:
+    line = event.start_mark.line + 1
+    if getattr(event, "tag", None) is not None:
         raise Refusal(line, f'YAML tags such as "{event.tag:.100}" are not supported')
     if isinstance(event, events.ScalarEvent):
-        text = _whole_characters(event.value, line) if event.style == '"' else event.value
-        builder.scalar(text, line, not event.style, event.anchor)
+        builder.scalar(event.value, line, not event.style, event.anchor)
     elif isinstance(event, events.CollectionStartEvent):
         builder.open({} if isinstance(event, events.MappingStartEvent) else [], line, event.anchor)
     elif isinstance(event, events.CollectionEndEvent):
         builder.close()
     elif isinstance(event, events.AliasEvent):
-        builder.alias(event.anchor, line)
+        builder.alias(str(event.anchor), line)
 
 
 def _whole_characters(text: str, line: int) -> str:

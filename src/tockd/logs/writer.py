@@ -32,7 +32,9 @@ class LogWriter:
         warning = None
         if because := self._cut_because:
             missing = self._dropped - len(self._tail)
-            ending = (f"\n[tockd: log cut, {missing} bytes left out: {because}]\n".encode() * bool(missing)) + self._tail
+            ending = (
+                f"\n[tockd: log cut, {missing} bytes left out: {because}]\n".encode() * bool(missing)
+            ) + self._tail
             if self._append(ending) < len(ending) or missing:
                 warning = f"the log is cut: {because}"
         if self._descriptor is not None:

@@ -1,5 +1,6 @@
 """The kinds of value that job files and requests are made of."""
 
+import datetime
 import re
 from typing import Annotated, Any
 
@@ -80,8 +81,11 @@ def _ranges(value: Any) -> list[tuple[int, int]]:
     return ranges
 
 
-def as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
+def _date(text: str) -> str:
+    try:
+        return datetime.date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise ValueError(f'wants a date as YYYY-MM-DD; got "{text}"') from None
 
 
 def within(number: int, ranges: list[tuple[int, int]]) -> bool:
@@ -97,4 +101,6 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Ranges = Annotated[list[tuple[int, int]], BeforeValidator(_ranges)]
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 QueueLimit = Annotated[int, Field(ge=1, le=1_000_000)]
+RunId = Annotated[int, Field(ge=0, lt=2**63)]
+Date = Annotated[str, AfterValidator(_date)]
 ZoneName = Annotated[str, AfterValidator(lambda name: find_zone(name).key)]

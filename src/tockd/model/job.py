@@ -10,9 +10,12 @@ from tockd.model.policies import Keep
 from tockd.model.problems import Misplaced, validate
 from tockd.model.schedule import Schedule
 from tockd.model.step import Step
+from tockd.timing.instants import SECOND
+from tockd.timing.zones import find_zone
 from tockd.wire.errors import Invalid
 
 MAX_DEPTH = 64
+_ANY_RECENT_INSTANT = 1_800_000_000 * SECOND
 
 
 def _one_or_several(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
@@ -39,6 +42,15 @@ class Job(Step):
                 raise Misplaced(f'would share PARAM_{name.upper()} with "{other}"', "params", name)
             if self.schedule and param.default is None:
                 raise Misplaced("needs a default, because the job has a schedule", "params", name)
+        return self
+
+    @model_validator(mode="after")
+    def _schedules_fire_in_its_zone(self) -> Self:
+        for schedule in self.schedule if self.timezone else ():
+            try:
+                schedule.rule.after(_ANY_RECENT_INSTANT, find_zone(self.timezone or ""))
+            except ValueError as error:
+                raise Misplaced(str(error), "schedule") from None
         return self
 
 

@@ -90,7 +90,3 @@ def bind_params(declared: Mapping[str, Param], given: Mapping[str, str]) -> dict
     if problems:
         raise Invalid.listing(problems)
     return values
-
-
-def as_text(value: Value) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

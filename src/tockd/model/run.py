@@ -1,6 +1,8 @@
 """A run, as the store keeps it. Times are microseconds since the epoch."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import NamedTuple
 
 from tockd.model.states import WAITING, Kind, State
@@ -31,6 +33,7 @@ class Run:
     job_id: int | None = None  # on top-level runs only
     job: str | None = None
     key: str | None = None
+    rerun_of: int | None = None
     input: str | None = None  # JSON: a function's arguments
     params: str | None = None  # JSON
     scheduled_at: int | None = None
@@ -52,6 +55,17 @@ class Run:
     changed_at: int | None = None
     meta: str | None = None  # JSON, for dialects
 
+    def param_texts(self) -> dict[str, str]:
+        values = json.loads(self.params) if self.params else {}
+        return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
+
+    def twin(self, run_id: int) -> "Run":
+        return Run(run_id, *values_of(self)[1:])
+
+
+FIELDS = tuple(field.name for field in fields(Run))
+values_of = attrgetter(*FIELDS)
+
 
 class Lot(NamedTuple):
     """Runs that differ only in id, arguments and due time, so that one decision serves them all."""
@@ -62,3 +76,6 @@ class Lot(NamedTuple):
     @classmethod
     def of(cls, run: Run) -> "Lot":
         return cls(run, [run.id])
+
+    def part(self, ids: list[int]) -> "Lot":
+        return self if len(ids) == len(self.ids) else Lot(self.run.twin(ids[0]), ids)

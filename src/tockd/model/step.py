@@ -1,6 +1,9 @@
 """A step: one action, or a group of steps."""
 
+import re
+import shlex
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
@@ -10,6 +13,7 @@ from tockd.model.policies import ExitCodes, Retry
 from tockd.model.problems import Misplaced
 
 MAX_STEPS_IN_GROUP = 10_000
+_LONGEST_SUMMARY = 80
 
 ACTIONS = ("shell", "exec", "script", "python", "http", "steps")
 _ONLY_FOR = {
@@ -48,6 +52,22 @@ class Step(Shape):
     @property
     def action(self) -> str:
         return next(key for key in ACTIONS if getattr(self, key) is not None)
+
+    @property
+    def summary(self) -> str:
+        """One printable line that says what it does."""
+        if self.steps:
+            return f"{len(self.steps)} step{'s' * (len(self.steps) > 1)}"
+        if self.http:  # an address's query or user part may hold a token
+            url = urlsplit(self.http.url)
+            text = f"{self.http.request()['method']} {url.hostname}{url.path}"
+        elif self.shell:
+            text = re.sub(r"\A#!.*\n", "", self.shell)
+        else:
+            text = self.python or (self.script.file if self.script else shlex.join(self.exec or ()))
+        text = " ".join(text[:1000].split())
+        text = text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
+        return text if len(text) <= _LONGEST_SUMMARY else f"{text[: _LONGEST_SUMMARY - 3]}..."
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:

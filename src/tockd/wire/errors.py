@@ -34,6 +34,9 @@ class Invalid(Error):
     def listing(cls, problems: Sequence[tuple[KeyPath, str]]) -> Invalid:
         return cls("\n".join(describe_problem(path, text) for path, text in problems), problems)
 
+    def under(self, *keys: str | int) -> Invalid:
+        return self.listing([((*keys, *path), text) for path, text in self.problems or [((), str(self))]])
+
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "problems": self.problems}
 

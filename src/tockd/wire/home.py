@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import sys
 
 from tockd.wire.errors import Unreachable
@@ -26,6 +27,8 @@ class Home:
         try:
             if not os.path.isdir(self.workers):
                 os.makedirs(self.path, mode=0o700, exist_ok=True)
+                if os.stat(self.path).st_mode & stat.S_ISVTX:
+                    raise Unreachable(f"{self.path} is a shared folder; give tockd a home of its own inside it")
                 os.chmod(self.path, 0o700)
                 for folder in (self.logs, self.engines, self.workers):
                     os.makedirs(folder, mode=0o700, exist_ok=True)

@@ -1,0 +1,3 @@
+from tockd.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,97 @@
+"""`wait`, and the commands that change runs."""
+
+from __future__ import annotations
+
+from tockd.cli.command import Command, given, note, note_if_down
+from tockd.client.waiting import wait_for
+from tockd.wire.errors import Invalid, WaitTimeout
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_CANCEL_PATIENCE = 60.0
+
+
+def wait(command: Command) -> int:
+    command.add_argument("ids", metavar="ID", type=int, nargs="*")
+    command.add_argument("--timeout", metavar="DURATION", help="give up after so long, with exit status 124")
+    args = command.parse()
+    timeout = None if args.timeout is None else _seconds(args.timeout)
+    note_if_down(command, "this may wait")
+    unsuccessful = wait_for(command.transport, args.ids or None, timeout)
+    if args.json:
+        command.show([command.call("run.show", {"id": run_id}) for run_id in args.ids], str)
+    elif unsuccessful:
+        from tockd.cli.text import outcome
+
+        for run_id in unsuccessful:
+            note(f"run {run_id} {outcome(command.call('run.show', {'id': run_id}))}")
+    return 1 if unsuccessful else 0
+
+
+def _seconds(text: str) -> float:
+    from tockd.timing.durations import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise Invalid(f"--timeout: {error}") from None
+
+
+def cancel(command: Command) -> None:
+    command.add_argument("--no-wait", action="store_true", help="return before their processes are gone")
+    ids, args = _ids(command)
+    states = command.call("run.cancel", {"ids": ids})
+    ending = [run["id"] for run in states if run["state"] in ("waiting", "running")]
+    if ending and not args.no_wait and command.transport.scheduler_is_up():
+        try:
+            wait_for(command.transport, ending, _CANCEL_PATIENCE)
+        except WaitTimeout as error:
+            note(str(error))
+        states = command.call("run.cancel", {"ids": ids})
+    _show_states(command, states)
+
+
+def hold(command: Command) -> None:
+    _show_states(command, command.call("run.hold", {"ids": _ids(command)[0]}))
+
+
+def release(command: Command) -> None:
+    _show_states(command, command.call("run.release", {"ids": _ids(command)[0]}))
+
+
+def rm(command: Command) -> None:
+    removed = command.call("run.remove", {"ids": _ids(command)[0]})
+    _show_states(command, [{"id": run_id, "state": "removed"} for run_id in removed])
+
+
+def edit(command: Command) -> None:
+    command.add_argument("id", metavar="ID", type=int)
+    command.add_argument("--at", metavar="TIME", help='when it is due: "now", "20:15", "+10m" or RFC 3339')
+    command.add_argument("--priority", metavar="N", type=int, help="higher goes first")
+    args = command.parse()
+    if not (changes := given(args, "at", "priority")):
+        raise Invalid("nothing to change: give --at or --priority")
+    run = command.call("run.edit", {"id": args.id, **changes})
+    command.show(run, lambda: f"{run['id']} {run['state']}, due {run['due_at']}, priority {run['priority']}")
+
+
+def rerun(command: Command) -> None:
+    command.add_argument("id", metavar="ID", type=int)
+    command.add_argument("--latest", action="store_true", help="use the job as it is stored now, not as the run had it")
+    args = command.parse()
+    run = command.call("run.rerun", {"id": args.id, "latest": args.latest})
+    if run["job_has_changed"]:
+        note(f'this uses the definition that run {args.id} had; "{run["job"]}" has changed since (see --latest)')
+    command.show(run, lambda: run["id"])
+
+
+def _ids(command: Command) -> tuple[list[int], Any]:
+    command.add_argument("ids", metavar="ID", type=int, nargs="+")
+    args = command.parse()
+    return list(dict.fromkeys(args.ids)), args
+
+
+def _show_states(command: Command, states: list[dict[str, Any]]) -> None:
+    command.show(states, lambda: "\n".join(f"{run['id']} {run['state']}" for run in states))

@@ -1,0 +1,90 @@
+"""Finds the command, imports only its module, and turns errors into exit statuses."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from tockd.wire.errors import Error, Invalid, did_you_mean
+
+# A command is the function of its own name in the module given here.
+COMMANDS = {
+    "Start here": {
+        "demo": ("demo", "run a shipped example in a scratch home"),
+        "run": ("run", "run a job file now, and follow it"),
+        "submit": ("submit", "store a command to be run, and print its id"),
+    },
+    "The scheduler": {
+        "serve": ("scheduler", "run the scheduler in the foreground"),
+        "start": ("scheduler", "start the scheduler in the background"),
+        "stop": ("scheduler", "stop the scheduler; running jobs go on"),
+        "status": ("scheduler", "say whether the scheduler is up"),
+    },
+    "Stored jobs": {
+        "check": ("apply", "validate job files"),
+        "apply": ("apply", "store the jobs of job files, all or none"),
+        "job": ("jobs", "list, show, pause, unpause or remove stored jobs"),
+        "trigger": ("jobs", "start a stored job now, and print the run's id"),
+    },
+    "Runs": {
+        "ls": ("runs", "list runs, newest first"),
+        "show": ("runs", "show a run, with its steps and attempts"),
+        "logs": ("logs", "print a run's output"),
+        "wait": ("control", "wait for runs, or until there is nothing to do"),
+        "cancel": ("control", "end runs, with all their processes"),
+        "hold": ("control", "keep runs from starting"),
+        "release": ("control", "let held runs start"),
+        "edit": ("control", "change when a waiting run is due, or its priority"),
+        "rerun": ("control", "run a finished run again, and print the new id"),
+        "rm": ("control", "delete runs and their logs"),
+    },
+    "The site": {
+        "queue": ("queues", "list, limit, pause or unpause queues"),
+        "events": ("events", "print the log of changes"),
+    },
+}
+
+
+def main() -> int:
+    try:
+        status = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except Error as error:
+        # A fault in a file begins with its place, as a compiler's does.
+        print(error if isinstance(error, Invalid) and error.problems else f"tockd: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # `tockd ls | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status
+
+
+def _run(argv: list[str]) -> int:
+    if argv[:1] == ["help"] and argv[1:]:
+        argv = [argv[1], "--help"]
+    if not argv or argv[0] in ("-h", "--help", "help"):
+        print(_overview())
+        return 0
+    if argv[0] == "--version":
+        from tockd import __version__
+
+        print(f"tockd {__version__}")
+        return 0
+    commands = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
+    if argv[0] not in commands:
+        raise Invalid(f'there is no command "{argv[0]}"{did_you_mean(argv[0], commands) or "; see tockd --help"}')
+    from tockd.cli.command import Command
+
+    module, summary = commands[argv[0]]
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    handler = getattr(__import__(f"tockd.cli.{module}", fromlist=[argv[0]]), argv[0])
+    return handler(Command(argv[0], summary, argv[1:])) or 0
+
+
+def _overview() -> str:
+    lines = ["usage: tockd COMMAND [OPTIONS]"]
+    for title, section in COMMANDS.items():
+        lines += ["", title, *(f"  {name:9}{summary}" for name, (_, summary) in section.items())]
+    return "\n".join([*lines, "", "tockd COMMAND --help says more."])

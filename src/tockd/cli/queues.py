@@ -1,0 +1,51 @@
+"""`queue`."""
+
+from __future__ import annotations
+
+from tockd.cli.command import Command
+from tockd.cli.text import table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tockd.cli.text import View
+
+
+def queue(command: Command) -> int | None:
+    return command.subcommand({"ls": _ls, "set": _set, "pause": _pause, "unpause": _unpause})
+
+
+def _ls(command: Command) -> None:
+    """List the queues, with what is in each."""
+    command.parse()
+    queues = command.call("queue.list", {})
+    rows = ((one["name"], _state(one), one["limit"], one["running"], one["waiting"], one["held"]) for one in queues)
+    command.show(queues, lambda: table(("NAME", "STATE", "LIMIT", "RUNNING", "WAITING", "HELD"), rows))
+
+
+def _set(command: Command) -> None:
+    """Set how many of a queue's runs may run at once."""
+    command.add_argument("name", metavar="NAME")
+    command.add_argument("--limit", metavar="N", required=True, help='a number, or "none" for what config.yaml says')
+    args = command.parse()
+    _change(command, {"name": args.name, "limit": None if args.limit.lower() == "none" else args.limit})
+
+
+def _pause(command: Command) -> None:
+    """Start no more of a queue's runs. Those that are running go on."""
+    command.add_argument("name", metavar="NAME")
+    _change(command, {"name": command.parse().name, "paused": True})
+
+
+def _unpause(command: Command) -> None:
+    """Let a paused queue's runs start again."""
+    command.add_argument("name", metavar="NAME")
+    _change(command, {"name": command.parse().name, "paused": False})
+
+
+def _change(command: Command, change: View) -> None:
+    changed = command.call("queue.set", change)
+    command.show(changed, lambda: f"{changed['name']} is {_state(changed)}, limit {changed['limit'] or 'none'}")
+
+
+def _state(queue: View) -> str:
+    return "paused" if queue["paused"] else "open"

@@ -1,0 +1,94 @@
+"""`ls` and `show`."""
+
+from __future__ import annotations
+
+import json
+
+from tockd.cli.command import Command, given
+from tockd.cli.text import fields, local_time, outcome, table, took
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tockd.cli.text import View
+
+
+def ls(command: Command) -> None:
+    command.add_argument("--state", help="held, waiting, running, succeeded, failed, aborted, cancelled or skipped")
+    command.add_argument("--job", help="only this stored job's runs")
+    command.add_argument("--queue", help="only this queue's runs")
+    command.add_argument("--before", metavar="ID", type=int, help="only older runs than this one")
+    command.add_argument("--limit", metavar="N", type=int, help="at most so many (default 50)")
+    command.add_argument("--count", action="store_true", help="print only how many there are")
+    args = command.parse()
+    selection = given(args, "state", "job", "queue", "before")
+    if args.count:
+        print(command.call("run.count", selection))
+        return
+    runs = command.call("run.list", selection | given(args, "limit"))
+    rows = (
+        (run["id"], outcome(run), local_time(run["started_at"]), took(run), run["queue"], run["name"]) for run in runs
+    )
+    command.show(runs, lambda: table(("ID", "STATE", "STARTED", "TOOK", "QUEUE", "NAME"), rows))
+
+
+def show(command: Command) -> None:
+    command.add_argument("id", metavar="ID", type=int)
+    args = command.parse()
+    run = command.call("run.show", {"id": args.id})
+    command.show(run, lambda: "\n\n".join(_sections(run)))
+
+
+def _sections(run: View) -> Iterator[str]:
+    yield fields(
+        {
+            "run": run["id"],
+            "name": run["name"],
+            "state": outcome(run),
+            "waiting for": run["waiting_for"],
+            "step of": run["parent"],
+            "rerun of": run["rerun_of"],
+            "action": run["action"] if run["action"] != run["name"] else None,
+            "arguments": run["args"] and _brief(run["args"]),
+            "parameters": _brief(run["params"]) if run["params"] else None,
+            "folder": run["dir"],
+            "queue": run["queue"],
+            "priority": run["priority"] or None,
+            "key": run["key"],
+            "date": run["date"],
+            "scheduled": local_time(run["scheduled_at"]),
+            "created": f"{local_time(run['created_at'])} by {run['created_by']}",
+            "started": local_time(run["started_at"]),
+            "took": took(run),
+            "exit code": run["exit_code"],
+            "result": None if run["result"] is None else _brief(run["result"]),
+        }
+    )
+    if run["steps"]:
+        yield table(("ID", "STATE", "TOOK", "TRIES", "STEP"), _step_rows(run, ""))
+    if len(run["attempts"]) > (run["started_at"] is not None):
+        rows = [(one["attempt"], outcome(one), local_time(one["started_at"]), took(one)) for one in run["attempts"]]
+        yield table(("ATTEMPT", "STATE", "STARTED", "TOOK"), rows)
+    yield from _remarks(run, "")
+
+
+def _step_rows(group: View, indent: str) -> Iterator[tuple[object, ...]]:
+    for step in group["steps"]:
+        yield step["id"], outcome(step), took(step), step["attempt"] or None, indent + step["name"]
+        yield from _step_rows(step, indent + "  ")
+
+
+def _remarks(run: View, prefix: str) -> Iterator[str]:
+    if prefix and run["waiting_for"]:
+        yield f"{prefix}waiting for {run['waiting_for']}"
+    if run["error"]:
+        yield prefix + run["error"]
+    yield from (f"{prefix}{message['level']}: {message['text']}" for message in run["messages"])
+    for step in run["steps"]:
+        yield from _remarks(step, f"{step['name']}: ")
+
+
+def _brief(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 200 else f"{text[:200]}... (--json has all of it)"

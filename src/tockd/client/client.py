@@ -1,0 +1,98 @@
+"""The Python client."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, Self
+
+from tockd.client.entries import entries_of, start_option
+from tockd.client.handle import Run
+from tockd.client.transports import LocalTransport
+from tockd.client.waiting import wait_for
+from tockd.wire.errors import Error, Invalid
+from tockd.wire.home import Home
+from tockd.wire.local_paths import resolve_paths
+from tockd.wire.spans import from_spans
+
+if TYPE_CHECKING:
+    from tockd.client.transports import Transport
+
+Spec = Mapping[str, Any]
+
+
+def connect(url: str | None = None, *, home: str | os.PathLike[str] | None = None) -> "Client":
+    """The local site, or with `url` the one in that PostgreSQL database. It works whether or not a scheduler is up."""
+    if url and not url.startswith(("postgresql://", "postgres://")):
+        raise Invalid('connect() wants a "postgresql://" URL, or nothing for the local site')
+    return Client(LocalTransport(Home(home), url))
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(self, transport: "Transport") -> None:
+        self._transport = transport
+
+    def call(self, operation: str, payload: Mapping[str, Any] | None = None) -> Any:
+        """Any operation by its name, such as `queue.set`."""
+        return self._transport.call(operation, dict(payload or {}))
+
+    def submit(self, spec: Spec, *, params: Mapping[str, Any] | None = None, **start: Any) -> Run[Any]:
+        """Returns once the run is stored and synced. `start` takes `at`, `delay`, `hold`, `key` and `date`."""
+        (entry,) = entries_of([{**spec, **start} if start else spec], numbered=False)
+        return self.submit_entries([entry | {"params": dict(params)} if params else entry], own_origin())[0]
+
+    def submit_many(self, specs: Iterable[Spec]) -> list[Run[Any]]:
+        """Stores all of them or none. Each may hold the keys that `submit` takes as `start`."""
+        return self.submit_entries(entries_of(specs, numbered=True), own_origin())
+
+    def submit_entries(self, entries: list[dict[str, Any]], origin: dict[str, Any]) -> list[Run[Any]]:
+        if module := os.environ.get("TOCKD_IMPORTING"):
+            # Each run would import the module again, and submit again, without end.
+            raise Error(f'{module} submits runs as it is imported; put that under `if __name__ == "__main__":`')
+        spans = self._transport.call("run.submit", {"entries": entries, "origin": origin}) if entries else []
+        return list(map(Run, repeat(self._transport), from_spans(spans)))
+
+    def apply(self, *jobs: Spec) -> list[dict[str, Any]]:
+        """Stores jobs, as `tockd apply` does, and says what changed."""
+        given = [{"job": resolve_paths(dict(job), os.getcwd())} for job in jobs]
+        changes: list[dict[str, Any]] = self.call("job.apply", {"jobs": given, "origin": own_origin()})
+        return changes
+
+    def trigger(self, job: str, params: Mapping[str, Any] | None = None, **start: Any) -> Run[Any]:
+        start = {key: start_option(value) for key, value in start.items()}
+        return self.run(self.call("job.trigger", {"name": job, "params": dict(params or {}), **start})["id"])
+
+    def run(self, run_id: int) -> Run[Any]:
+        return Run(self._transport, run_id)
+
+    def runs(self, *, limit: int = 50, **selection: Any) -> list[dict[str, Any]]:
+        """Top-level runs, newest first, selected by `state`, `job`, `queue` and `before` (an id)."""
+        views: list[dict[str, Any]] = self.call("run.list", {"limit": limit, **selection})
+        return views
+
+    def count(self, **selection: Any) -> int:
+        total: int = self.call("run.count", selection)
+        return total
+
+    def wait(self, runs: Iterable[Run[Any] | int] | None = None, timeout: float | None = None) -> None:
+        """Waits for those runs, or until nothing is running or ready to run. Raises `WaitTimeout`."""
+        ids = None if runs is None else [run if isinstance(run, int) else run.id for run in runs]
+        wait_for(self._transport, ids, timeout)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def own_origin() -> dict[str, Any]:
+    """This interpreter, and the folders that it imports from and a fresh start of it would not."""
+    built_in = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
+    folders = [os.path.abspath(folder) for folder in sys.path if not str(folder).startswith(built_in)]
+    return {"python": sys.executable, "import_from": list(dict.fromkeys(folders))}

@@ -1,0 +1,77 @@
+"""From job mappings to the entries of a submit, in which neighbours that differ only in arguments are one."""
+
+from __future__ import annotations
+
+import os
+
+from tockd.wire.errors import Invalid
+from tockd.wire.framing import to_json
+from tockd.wire.local_paths import resolve_paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+# Keys that say how one run starts, and are no part of its job.
+START_KEYS = ("at", "delay", "hold", "key", "date")
+
+
+def entries_of(specs: Iterable[Mapping[str, Any]], numbered: bool) -> list[dict[str, Any]]:
+    folder = os.getcwd()
+    entries: list[dict[str, Any]] = []
+    previous = None
+    for position, spec in enumerate(specs):
+        try:
+            job, call = _without_arguments(spec)
+            # By spelling too, since 1, 1.0 and True are equal.
+            if job == previous and "key" not in job and repr(job) == repr(previous):
+                entry = entries[-1]
+            else:
+                previous = job
+                entries.append(entry := _entry(job, folder))
+        except Invalid as error:
+            raise error.under(position) if numbered else error from None
+        if call is None:
+            entry["count"] = entry.get("count", 0) + 1
+        else:
+            entry.setdefault("calls", []).append(call)
+    return entries
+
+
+def encode_call(args: Any, kwargs: Any) -> str:
+    try:
+        return to_json({"args": args, "kwargs": kwargs} if kwargs else args)
+    except (TypeError, ValueError, RecursionError):
+        named = [*((("args", index), value) for index, value in enumerate(args))]
+        for path, value in named + [(("kwargs", name), value) for name, value in (kwargs or {}).items()]:
+            try:
+                to_json(value)
+            except (TypeError, ValueError, RecursionError) as error:
+                raise Invalid.listing([(path, f"is not JSON: {error}")]) from None
+        raise
+
+
+def start_option(value: Any) -> Any:
+    """Dates, times and time spans may be given as the standard library's own types."""
+    if hasattr(value, "total_seconds"):
+        return value.total_seconds()
+    return value.isoformat() if hasattr(value, "isoformat") else value
+
+
+def _without_arguments(spec: Mapping[str, Any]) -> tuple[dict[str, Any], str | None]:
+    if not hasattr(spec, "keys"):
+        raise Invalid.listing([((), f"wants a job mapping; got {type(spec).__name__}")])
+    job = dict(spec)
+    args, kwargs = job.get("args") or [], job.get("kwargs") or {}
+    if "python" not in job or not isinstance(args, list | tuple) or not isinstance(kwargs, dict):
+        return job, None  # whatever is wrong with it, validation will say
+    job.pop("args", None)
+    job.pop("kwargs", None)
+    return job, encode_call(args, kwargs)
+
+
+def _entry(job: dict[str, Any], folder: str) -> dict[str, Any]:
+    entry = {key: start_option(job[key]) for key in START_KEYS if job.get(key) is not None}
+    entry["job"] = resolve_paths({key: value for key, value in job.items() if key not in START_KEYS}, folder)
+    return entry

@@ -1,0 +1,83 @@
+"""A handle on one run."""
+
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from tockd.client.following import Follower
+from tockd.client.waiting import wait_for
+from tockd.wire.errors import Error
+
+if TYPE_CHECKING:
+    from tockd.client.transports import Transport
+
+R = TypeVar("R")
+
+
+class RunFailed(Error):
+    """A run did not succeed. The message has its traceback, if it had one; `run` is as `Run.info` gives it."""
+
+    def __init__(self, run: dict[str, Any]) -> None:
+        cause = run["error"] or (f"exit code {run['exit_code']}" if run["exit_code"] is not None else run["reason"])
+        super().__init__(f"run {run['id']} {run['state']}: {cause}")
+        self.run = run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.run,)
+
+
+class Run(Generic[R]):
+    """Each field of `info` is also an attribute, such as `run.state`, and is read afresh each time."""
+
+    __slots__ = ("_transport", "id")
+
+    def __init__(self, transport: "Transport", run_id: int) -> None:
+        self._transport = transport
+        self.id = run_id
+
+    def info(self) -> dict[str, Any]:
+        """The run as `tockd show --json` prints it."""
+        view: dict[str, Any] = self._transport.call("run.show", {"id": self.id})
+        return view
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Returns when the run has ended, in whatever state. Raises `WaitTimeout`."""
+        wait_for(self._transport, [self.id], timeout)
+        return self
+
+    def result(self, timeout: float | None = None) -> R:
+        """Waits, and returns the run's value. Raises `RunFailed` unless it succeeded."""
+        view = self.wait(timeout).info()
+        if view["state"] != "succeeded":
+            raise RunFailed(view)
+        value: R = view["result"]
+        return value
+
+    def log(self) -> bytes:
+        """All that it has printed so far: every attempt of every step, in order."""
+        follower = Follower(self._transport, self.id)
+        return b"".join(data for view in follower.news() for _, data in follower.output(view))
+
+    def cancel(self) -> None:
+        self._transport.call("run.cancel", {"ids": [self.id]})
+
+    def hold(self) -> None:
+        self._transport.call("run.hold", {"ids": [self.id]})
+
+    def release(self) -> None:
+        self._transport.call("run.release", {"ids": [self.id]})
+
+    def __getitem__(self, field: str) -> Any:
+        return self.info()[field]
+
+    def __getattr__(self, field: str) -> Any:
+        if field.startswith("_") or field not in (view := self.info()):
+            raise AttributeError(f"a run has no field {field!r}")
+        return view[field]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"

@@ -1,0 +1,46 @@
+"""Seals what must not be readable in the database or a backup of it. The key stays in the home."""
+
+import base64
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tockd.wire.errors import Error
+from tockd.wire.home import Home, read_or_create
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+_KEY_BYTES = 64
+
+
+class Unsealable(Error):
+    pass
+
+
+class Sealer:
+    """The same text always seals to the same string, so that it is stored once."""
+
+    def __init__(self, home: Home) -> None:
+        self._key_path = home.key
+
+    def seal(self, text: str) -> str:
+        return base64.b64encode(self._cipher.encrypt(text.encode(), None)).decode()
+
+    def unseal(self, sealed: str) -> str:
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            return self._cipher.decrypt(base64.b64decode(sealed), None).decode()
+        except InvalidTag:
+            raise Unsealable(f"it was sealed with another key than {self._key_path}") from None
+
+    @cached_property
+    def _cipher(self) -> "AESSIV":
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        key = read_or_create(self._key_path, base64.b64encode(os.urandom(_KEY_BYTES)) + b"\n")
+        try:
+            return AESSIV(base64.b64decode(key))
+        except ValueError:
+            raise Unsealable(f"{self._key_path} does not hold a key") from None

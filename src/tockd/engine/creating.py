@@ -1,0 +1,79 @@
+"""Makes top-level runs, whether they are submitted, triggered or scheduled."""
+
+from collections.abc import Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from tockd.engine import pruning
+from tockd.engine.transaction import Transaction
+from tockd.engine.transitions import announce, line_up
+from tockd.model.definition import Definition
+from tockd.model.params import bind_params
+from tockd.model.run import DEFAULT_QUEUE, Lot, Run
+from tockd.model.states import SKIPPED, WAITING
+from tockd.store import runs
+from tockd.timing.instants import date_of
+from tockd.timing.zones import find_zone
+from tockd.wire.framing import to_json
+
+# An entry of the line, of the events or of the expiries never names more runs than this.
+_MOST_IN_LOT = 10_000
+
+
+def zone_of(tx: Transaction, definition: Definition) -> ZoneInfo:
+    return find_zone(definition.job.timezone) if definition.job.timezone else tx.site.settings.zone
+
+
+def draft(tx: Transaction, definition: Definition, params: dict[str, str], due_at: int | None = None) -> Run:
+    """A run with no id yet, for the caller to complete."""
+    job = definition.job
+    due_at = tx.now if due_at is None else due_at
+    values = bind_params(job.params, params)
+    return Run(
+        id=0,
+        kind=definition.plan.root.kind,
+        definition=definition.digest,
+        path="",
+        date=date_of(tx.now, zone_of(tx, definition)),
+        due_at=due_at,
+        owner=tx.actor,
+        created_by=tx.actor,
+        created_at=tx.now,
+        name=job.name or job.summary,
+        queue=job.queue or DEFAULT_QUEUE,
+        priority=job.priority or 0,
+        params=to_json(values) if values else None,
+        meta=to_json(job.meta) if job.meta else None,
+    )
+
+
+def create(tx: Transaction, like: Run, count: int = 1, **varying: Sequence[Any]) -> list[int]:
+    ids = tx.db.new_ids(count)
+    for start in range(0, count, _MOST_IN_LOT):
+        part = slice(start, start + _MOST_IN_LOT)
+        runs.insert(tx.db, like, {"id": ids[part], **{name: values[part] for name, values in varying.items()}})
+        _admit(tx, Lot(like, ids[part]))
+    return ids
+
+
+def create_once(tx: Transaction, run: Run, key: str) -> int:
+    """Returns the run that already has this key, if there is one."""
+    while (existing := runs.id_with_key(tx.db, key)) is None:
+        run.id, run.key = tx.db.new_ids(1)[0], key
+        if runs.insert_unless_key_is_taken(tx.db, run):
+            _admit(tx, Lot.of(run))
+            return run.id
+    return existing
+
+
+def mark_skipped(tx: Transaction, run: Run, reason: str) -> Run:
+    run.state, run.reason, run.ended_at = SKIPPED, reason, tx.now
+    return run
+
+
+def _admit(tx: Transaction, lot: Lot) -> None:
+    announce(tx, lot)
+    if lot.run.state == WAITING:
+        line_up(tx, lot)
+    elif lot.run.state == SKIPPED:
+        pruning.expire_later(tx, lot, tx.now)

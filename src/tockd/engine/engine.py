@@ -1,0 +1,158 @@
+"""The engine: one thread that sleeps until there is work, takes a turn, and hands the claimed runs to workers."""
+
+import contextlib
+import logging
+import os
+import select
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from tockd.engine.mailbox import Mailbox, answer
+from tockd.engine.ownership import EngineLock
+from tockd.engine.pool import Pool
+from tockd.engine.site import Site
+from tockd.engine.transaction import SCHEDULER
+from tockd.engine.turn import Agenda, take_turn
+from tockd.engine.workers import Report
+from tockd.store.connection import Access
+from tockd.wire.errors import Error, Unreachable
+
+if TYPE_CHECKING:
+    from tockd.store.postgres import Announcements
+
+log = logging.getLogger("tockd")
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 2.0
+_ASK_DEAD_WORKER_AFTER = 0.01
+_LISTEN_AGAIN_AFTER = 5.0
+
+
+def default_slots() -> int:
+    return max(8, os.cpu_count() or 1)
+
+
+class Engine:
+    def __init__(self, site: Site, slots: int, root_id: int | None = None) -> None:
+        """With `root_id`, a lone engine: it drives that run and nothing else."""
+        self.site = site
+        self.mailbox = Mailbox()
+        self._root_id = root_id
+        self._lock = EngineLock(site.home)
+        self._poller = select.poll()
+        self._poller.register(self.mailbox.bell, select.POLLIN)
+        self.pool = Pool(site.home, self._lock.name, slots, self._poller)
+        self.trouble: str | None = None  # why turns are failing
+        self._agenda = Agenda()
+        self._announcements: Announcements | None = None
+        self._listen_at = 0.0
+        self._backoff = 0.0
+        self._retry_at = 0.0
+        self._look_wanted = False
+        self._stopping = False
+
+    def run(self) -> None:
+        try:
+            while not self._stopping:
+                self._sleep()
+                reports = list(self.pool.reports()) if self._agenda.trusted else []
+                if reports or self.mailbox.requests or self._seconds_to_next() == 0:
+                    self._turn(reports)
+        finally:
+            self.mailbox.close()
+            self.pool.close()
+            self._stop_listening()
+            self._lock.release()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.mailbox.ring()
+
+    def look_now(self) -> None:
+        """From any thread: something has changed outside a turn."""
+        self._look_wanted = True
+        self.mailbox.ring()
+
+    def turn_now(self) -> None:
+        """From any thread: returns after a turn that has done every duty, as a test that moves the clock needs."""
+
+        def bring_forward(_: object) -> None:
+            self._agenda.look_at = self._agenda.housekeeping_at = 0
+
+        self.mailbox.ask(SCHEDULER, bring_forward)
+        self.mailbox.ask(SCHEDULER, lambda _: None)
+
+    @contextlib.contextmanager
+    def slot_lent(self, worker: str) -> Iterator[None]:
+        """While a run waits for another, that other may have its slot."""
+        self.pool.waiting_on_others.append(worker)
+        self.look_now()
+        try:
+            yield
+        finally:
+            self.pool.waiting_on_others.remove(worker)
+
+    def _seconds_to_next(self) -> float:
+        if self._backoff:
+            return max(0, self._retry_at - time.monotonic())
+        return 0 if self._look_wanted else self._agenda.seconds_to_next(self.site.now())
+
+    def _sleep(self) -> None:
+        seconds = 0 if self.mailbox.requests else self._seconds_to_next()
+        if self.pool.has_news:
+            seconds = min(seconds, _ASK_DEAD_WORKER_AFTER)
+        for descriptor, events in self._poller.poll(seconds * 1000):
+            if descriptor == self.mailbox.bell:
+                os.read(descriptor, 4096)
+            elif self._announcements and descriptor == self._announcements.descriptor:
+                self._look_wanted = True
+                if not self._announcements.consume():
+                    self._stop_listening()
+            else:
+                self.pool.hear(descriptor, events)
+
+    def _turn(self, reports: list[Report]) -> None:
+        if self._look_wanted:
+            self._look_wanted, self._agenda.look_at = False, 0
+        requests = self.mailbox.take_requests()
+        try:
+            tx = self.site.transact(
+                Access.WRITE,
+                SCHEDULER,
+                lambda tx: take_turn(tx, self._agenda, self.pool, self._root_id, reports, requests),
+            )
+            self.pool.committed()
+        except Exception as error:
+            self._back_off(error)
+            answer(requests, error if isinstance(error, Unreachable) else Error(f"the turn failed: {error!r}"))
+            return
+        answer(requests)
+        self.mailbox.tell_watchers(tx.ended, idle=not self.pool.busy)
+        if self._backoff:
+            log.info("the store works again")
+            self._backoff, self.trouble = 0, None
+        if self.site.database.url and not self._announcements and time.monotonic() >= self._listen_at:
+            self._listen()
+
+    def _back_off(self, error: Exception) -> None:
+        """Outcomes stay in the workers' journals, and the next turn begins from what the store holds."""
+        if str(error) != self.trouble:
+            log.error("a turn failed, and will be tried again: %s", error, exc_info=not isinstance(error, Unreachable))
+        self.trouble = str(error)
+        self._agenda.trusted = False
+        self.pool.forget_claims()
+        self._backoff = min(max(self._backoff * 2, _FIRST_BACKOFF), _LONGEST_BACKOFF)
+        self._retry_at = time.monotonic() + self._backoff
+
+    def _listen(self) -> None:
+        self._listen_at = time.monotonic() + _LISTEN_AGAIN_AFTER
+        with contextlib.suppress(Unreachable):  # only a hint: the regular look finds everything too
+            self._announcements = self.site.database.listen()
+        if self._announcements:
+            self._poller.register(self._announcements.descriptor, select.POLLIN)
+
+    def _stop_listening(self) -> None:
+        if self._announcements:
+            self._poller.unregister(self._announcements.descriptor)
+            self._announcements.close()
+            self._announcements = None

@@ -1,0 +1,114 @@
+"""Reads the ready runs of all queues as one line, best first, and takes runs from it."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Iterator
+
+from tockd.engine.transaction import Transaction
+from tockd.model.run import Lot, Run
+from tockd.store import line, runs
+from tockd.store.line import Entry
+
+
+class Lane:
+    """One queue's ready runs. What is taken is written back by `save`, in one go."""
+
+    def __init__(self, tx: Transaction, queue: str, root_id: int | None, room: float) -> None:
+        self.room = room
+        self.limited = room != math.inf
+        self._tx = tx
+        self._queue = queue
+        self._root_id = root_id
+        self._entries: deque[Entry] = deque()
+        self._read = 0
+        self._read_all = False
+        self._emptied: list[int] = []
+        self._shortened: Entry | None = None
+        self._parked: list[tuple[int, str]] = []
+
+    def first(self, likely_wanted: int) -> Run | None:
+        """The run that stands for the next entry."""
+        if not self._entries and not self._read_all:
+            limit = max(likely_wanted, min(self._read, 500)) + 1
+            self._entries += line.ready(self._tx.db, self._queue, self._root_id, limit, self._read)
+            self._read += len(self._entries)
+            self._read_all = len(self._entries) < limit
+        return self._entries[0].last if self._entries else None
+
+    def take(self, most: int) -> tuple[Lot, list[str | None]]:
+        """Up to `most` like runs from the front, with their inputs."""
+        like = self._entries[0].last
+        ids: list[int] = []
+        inputs: list[str | None] = []
+        while len(ids) < most and (run := self.first(most - len(ids))) and (run is like or _alike(run, like)):
+            entry = self._entries[0]
+            first_id, last_id = entry.first_id, min(run.id, entry.first_id + most - len(ids) - 1)
+            ids += range(first_id, last_id + 1)
+            if run.input is None or first_id == run.id:
+                inputs += [run.input] * (last_id - first_id + 1)
+            else:
+                inputs += runs.inputs_between(self._tx.db, first_id, last_id)
+            if last_id == run.id:
+                self._emptied.append(self._entries.popleft().last.id)
+                self._shortened = None
+            else:
+                entry.first_id, self._shortened = last_id + 1, entry
+        self.room -= 1
+        return Lot(like if ids == [like.id] else like.twin(ids[0]), ids), inputs
+
+    def park(self, awaits: str) -> None:
+        self._parked.append((self._entries.popleft().last.id, awaits))
+
+    def save(self) -> None:
+        line.drop(self._tx.db, self._emptied)
+        if self._shortened:
+            line.shorten(self._tx.db, self._shortened.last.id, self._shortened.first_id)
+        for last_id, awaits in self._parked:
+            line.park(self._tx.db, last_id, awaits)
+
+
+class Lanes:
+    def __init__(self, tx: Transaction, root_id: int | None) -> None:
+        self.held_back = False  # a pause or a limit keeps something waiting
+        self._tx = tx
+        self._root_id = root_id
+        self._heap = line.heads(tx.db, root_id)
+        heapq.heapify(self._heap)
+        self._open: dict[str, Lane] = {}
+
+    def in_order(self, likely_wanted: int) -> Iterator[tuple[Lane, Run]]:
+        """The caller takes or parks the front of each lane that it is given, or stops."""
+        while self._heap:
+            *_, queue, paused, limit = heapq.heappop(self._heap)
+            lane = self._open.get(queue) or self._open_lane(queue, paused, limit)
+            if lane.room <= 0:
+                self.held_back = True
+            elif run := lane.first(likely_wanted):
+                yield lane, run
+                if run := lane.first(likely_wanted):
+                    heapq.heappush(self._heap, (-run.priority, run.due_at, run.id, queue, paused, limit))
+
+    def save(self) -> None:
+        for lane in self._open.values():
+            lane.save()
+
+    def _open_lane(self, queue: str, paused: int | None, stored_limit: int | None) -> Lane:
+        limit = stored_limit or self._tx.site.settings.queue_limit(queue)
+        room = 0 if paused else limit - runs.running_in_queue(self._tx.db, queue) if limit else math.inf
+        self._open[queue] = Lane(self._tx, queue, self._root_id, room)
+        return self._open[queue]
+
+
+def _alike(one: Run, other: Run) -> bool:
+    return (
+        one.definition == other.definition
+        and one.priority == other.priority
+        and one.date == other.date
+        and one.params == other.params
+        and one.attempt == other.attempt
+        and one.losses == other.losses
+        and one.reason == other.reason
+        and one.job_id == other.job_id
+        and one.parent_id == other.parent_id
+    )

@@ -1,0 +1,80 @@
+"""Every engine owns its claims under a file lock of its own. Only a dead owner's claims are taken over."""
+
+import contextlib
+import fcntl
+import logging
+import os
+
+from tockd.engine.pool import Pool
+from tockd.engine.stopping import recall
+from tockd.engine.transaction import Transaction
+from tockd.model.run import Lot
+from tockd.store import claims, runs
+from tockd.store.claims import Claim
+from tockd.wire.home import Home
+from tockd.worker.files import WorkerFiles
+
+log = logging.getLogger("tockd")
+
+
+class EngineLock:
+    def __init__(self, home: Home) -> None:
+        self.name = os.urandom(6).hex()
+        self._path = f"{home.engines}/{self.name}"
+        # Locked before it has its name, or another engine could take it for a dead one's.
+        self._descriptor = os.open(f"{self._path}.new", os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        os.rename(f"{self._path}.new", self._path)
+
+    def release(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._path)
+        os.close(self._descriptor)
+
+
+def is_dead(home: Home, engine: str) -> bool:
+    try:
+        with open(f"{home.engines}/{engine}", "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except FileNotFoundError:
+        pass
+    return True
+
+
+def reconcile(tx: Transaction, pool: Pool, root_id: int | None, *, afresh: bool) -> None:
+    """Brings the pool into line with the stored claims: after a start, a failed turn, or another engine's death."""
+    if afresh:
+        pool.forget_claims()
+    for claim in claims.of_home(tx.db, tx.site.home_id):
+        if claim.engine != pool.engine:
+            if root_id not in (None, claim.root_id) or not is_dead(tx.site.home, claim.engine):
+                continue
+            log.info("taking over run %d from a scheduler that is gone", claim.ids[0])
+            claims.hand_over(tx.db, claim, pool.engine)
+            _attach(tx, pool, claim)
+        elif afresh:
+            _attach(tx, pool, claim)
+        if claim.requests:  # whoever asked may have been on another node, or died before telling the worker
+            recall(tx, claim)
+    if afresh:
+        pool.release_unattached()
+
+
+def tidy_files(tx: Transaction, pool: Pool) -> None:
+    """Removes what dead engines left. Under the turn's lock, so that no claim can appear meanwhile."""
+    home = tx.site.home
+    strangers = {file.partition(".")[0] for file in os.listdir(home.workers)} - pool.names
+    if strangers:
+        for worker in strangers - {claim.worker for claim in claims.of_home(tx.db, tx.site.home_id)}:
+            if is_dead(home, worker.partition("-")[0]):
+                WorkerFiles(home.workers, worker).remove()
+    for engine in os.listdir(home.engines):
+        if engine != pool.engine and "." not in engine and is_dead(home, engine):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{home.engines}/{engine}")
+
+
+def _attach(tx: Transaction, pool: Pool, claim: Claim) -> None:
+    pool.attach(claim, Lot(runs.get(tx.db, claim.ids[0]), claim.ids))

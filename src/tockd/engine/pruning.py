@@ -1,0 +1,72 @@
+"""Duty: deletes finished runs, their logs and old events, as `keep` says."""
+
+import math
+from collections.abc import Sequence
+
+from tockd.config.settings import Settings
+from tockd.engine.transaction import Transaction
+from tockd.logs.files import remove_logs
+from tockd.model.run import Lot
+from tockd.model.states import FINAL, SUCCEEDED, State
+from tockd.store import definitions, events, expiries, receipts, runs
+from tockd.timing.instants import SECOND
+from tockd.wire.spans import to_spans
+
+_DAY = 86_400.0
+DEFAULT_LIFETIME = 90 * _DAY
+TASK_LIFETIME = 7 * _DAY
+_RECEIPT_LIFETIME = _DAY / 24
+
+# Besides a rule for each outcome:
+_SUCCEEDED_TASK = "task"
+_JOBS_OWN = "own"
+_MOST_IN_TURN = 2000
+_MOST_LOTS_IN_TURN = 200
+
+
+def expire_later(tx: Transaction, lot: Lot, ended_by: int) -> None:
+    """The site's lifetimes are applied only when pruning, so that a change to them covers older runs too."""
+    definition, state = tx.definition(lot.run.definition), lot.run.state
+    own = definition.job.keep.seconds(state) if definition.job.keep else None
+    if own is None:
+        rule = _SUCCEEDED_TASK if definition.origin.task and state == SUCCEEDED else state
+        expiries.add(tx.db, rule, tx.now, lot.ids, ended_by)
+    elif own != math.inf:
+        expiries.add(tx.db, _JOBS_OWN, tx.now + round(own * SECOND), lot.ids, ended_by)
+
+
+def prune(tx: Transaction) -> bool:
+    """Returns whether more is due than fitted in this turn."""
+    lifetimes = _lifetimes(tx.site.settings)
+    removed = lots = 0
+    for rule, lifetime in lifetimes.items():
+        while lifetime != math.inf and (due := expiries.take_oldest(tx.db, rule, _ago(tx, lifetime))):
+            removed, lots = removed + remove_runs(tx, *due), lots + 1
+            if removed >= _MOST_IN_TURN or lots >= _MOST_LOTS_IN_TURN:
+                return True
+    longest = max(lifetimes.values())
+    old_events = events.delete_before(tx.db, _ago(tx, longest), _MOST_IN_TURN) if longest != math.inf else 0
+    old_receipts = receipts.delete_before(tx.db, _ago(tx, _RECEIPT_LIFETIME), _MOST_IN_TURN)
+    return _MOST_IN_TURN in (old_events, old_receipts)
+
+
+def remove_runs(tx: Transaction, ids: Sequence[int], ended_by: int) -> int:
+    deleted = runs.delete_finished(tx.db, ids, ended_by)
+    if deleted:
+        definitions.delete_unused(tx.db, {row[2] for row in deleted})
+        tx.record("run.removed", runs=to_spans(sorted({row[0] for row in deleted}.intersection(ids))))
+        tx.after_commit.append(lambda: remove_logs(tx.site.home.logs, (row[:2] for row in deleted)))
+    return len(deleted)
+
+
+def _lifetimes(settings: Settings) -> dict[str, float]:
+    def of(state: State, default: float) -> float:
+        given = settings.keep.seconds(state) if settings.keep else None
+        return default if given is None else given
+
+    by_outcome: dict[str, float] = {state: of(state, DEFAULT_LIFETIME) for state in FINAL}
+    return by_outcome | {_SUCCEEDED_TASK: of(SUCCEEDED, TASK_LIFETIME), _JOBS_OWN: 0}
+
+
+def _ago(tx: Transaction, seconds: float) -> int:
+    return tx.now - round(seconds * SECOND)

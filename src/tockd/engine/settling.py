@@ -1,0 +1,76 @@
+"""Duty: records what workers report, and puts back in line what they give back."""
+
+from typing import Any
+
+from tockd.engine.claiming import mark_running
+from tockd.engine.ending import CANCELLED_BY_REQUEST, end_attempt, finish
+from tockd.engine.pool import Pool
+from tockd.engine.stopping import stop
+from tockd.engine.transaction import Transaction
+from tockd.engine.transitions import line_up_again, transition
+from tockd.engine.workers import Report
+from tockd.model.outcome import Verdict, judge
+from tockd.model.run import Lot
+from tockd.model.states import CANCELLED, HELD, RUNNING, SUCCEEDED, WAITING
+from tockd.store import claims, runs
+
+_RETURNED = Verdict(SUCCEEDED)
+
+
+def settle(tx: Transaction, pool: Pool, report: Report) -> None:
+    claim, lot, outcomes = report.claim, report.lot, report.outcomes
+    requests = claims.take(tx.db, claim)
+    if requests is None:  # a finish counts only for the attempt that is current
+        pool.release(report.worker)
+        return
+    given_back = []
+    if len(outcomes) < len(lot.ids):
+        given_back = [run_id for run_id in lot.ids if run_id not in outcomes and run_id != report.holding]
+    if report.holding:
+        held = lot.part([report.holding])
+        mark_running(tx, held, report.holding_since)
+        claim.ids, claim.ahead = held.ids, False
+        claim.requests = {report.holding: CANCELLED} if requests.get(report.holding) == CANCELLED else {}
+        claims.add(tx.db, claim)
+        report.worker.lot = held
+    else:
+        pool.release(report.worker)
+    if report.worker.flavour:
+        pool.pace.observe(lot.run.definition, list(outcomes.values()), cut_short=bool(report.holding))
+    if given_back:
+        _give_back(tx, lot.part(given_back), requests)
+    _record(tx, lot, list(outcomes.values()), requests)
+
+
+def _record(tx: Transaction, lot: Lot, outcomes: list[list[Any]], requests: dict[int, str]) -> None:
+    returned = [outcome for outcome in outcomes if outcome[4] is None]
+    if len(returned) < len(outcomes):
+        node = tx.definition(lot.run.definition).node(lot.run.path)
+        for outcome in outcomes:
+            if outcome[4] is not None:
+                cancelled = requests.get(outcome[0]) == CANCELLED
+                end_attempt(tx, lot.part([outcome[0]]), judge(node, outcome[4]), _times([outcome]), cancelled)
+    if returned:
+        end_attempt(tx, lot.part([outcome[0] for outcome in returned]), _RETURNED, _times(returned))
+
+
+def _times(outcomes: list[list[Any]]) -> dict[str, Any]:
+    _, started, ended, results, _ = zip(*outcomes, strict=True)
+    times = {"started_at": started, "ended_at": ended}
+    return times | {"result": results} if any(results) else times
+
+
+def _give_back(tx: Transaction, lot: Lot, requests: dict[int, str]) -> None:
+    """These never started, so they spend no attempt."""
+    run = lot.run
+    if run.state == RUNNING:
+        transition(tx, lot, WAITING, attempt=run.attempt - 1, started_at=None, node=None)
+    if unasked := [run_id for run_id in lot.ids if run_id not in requests]:
+        line_up_again(tx, Lot(run, unasked))
+    for run_id in set(lot.ids).intersection(requests):
+        if requests[run_id] == HELD:
+            transition(tx, lot.part([run_id]), HELD)
+        else:
+            finish(tx, lot.part([run_id]), CANCELLED_BY_REQUEST)
+    if unasked and run.parent_id and (why := runs.get(tx.db, run.parent_id).stopping):
+        stop(tx, run, why)

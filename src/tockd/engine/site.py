@@ -1,0 +1,58 @@
+"""One home and its store, as a process sees them."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from tockd.config.sealing import Sealer
+from tockd.config.settings import load_settings
+from tockd.engine.catalogue import Catalogue
+from tockd.engine.transaction import Transaction
+from tockd.store.connection import Access, Connection
+from tockd.store.database import Database
+from tockd.wire.errors import Unreachable
+from tockd.wire.home import Home, read_or_create
+
+T = TypeVar("T")
+
+
+class Site:
+    def __init__(
+        self, home: Home, url: str | None, node: str | None = None, clock: Callable[[], int] | None = None
+    ) -> None:
+        if not url and os.path.exists(home.postgres_mark):
+            # Falling back to SQLite would accept runs that no scheduler will ever see.
+            raise Unreachable(f"this home's runs are in PostgreSQL: set TOCKD_DB, or remove {home.postgres_mark}")
+        home.create()
+        self.home = home
+        self.settings = load_settings(home)
+        self.database = Database(home, url)
+        self.sealer = Sealer(home)
+        self.catalogue = Catalogue()
+        self.node = node or socket.gethostname()
+        # Several homes can share a PostgreSQL store, and each can judge only its own workers.
+        self.home_id = read_or_create(f"{home.path}/id", os.urandom(8).hex().encode()).decode() if url else ""
+        self._clock = clock
+        self._store_ahead_by = 0
+
+    def now(self) -> int:
+        """Good enough to decide when to wake. What is stored uses the transaction's time."""
+        return self._clock() if self._clock else time.time_ns() // 1000 + self._store_ahead_by
+
+    def transact(self, access: Access, actor: str, work: Callable[[Transaction], T]) -> T:
+        def body(db: Connection, now: int) -> tuple[Transaction, T]:
+            if self._clock:
+                now = self._clock()
+            elif self.database.url:
+                self._store_ahead_by = now - time.time_ns() // 1000
+            tx = Transaction(self, db, now, actor)
+            result = work(tx)
+            tx.write_events(holds_lock=access is Access.WRITE or self.database.appends_take_the_lock)
+            return tx, result
+
+        tx, result = self.database.transact(access, body)
+        for effect in tx.after_commit:
+            effect()
+        return result

@@ -1,0 +1,47 @@
+"""Stops a run wherever it is: in line, with a worker, or somewhere among its steps."""
+
+from tockd.engine.ending import STOPPED, finish
+from tockd.engine.transaction import Transaction
+from tockd.engine.transitions import update
+from tockd.model.run import Lot, Run
+from tockd.model.states import CANCELLED, FINAL, HELD, RUNNING, State
+from tockd.store import claims, line, runs
+from tockd.store.claims import Claim
+from tockd.worker.files import WorkerFiles
+
+
+def stop(tx: Transaction, run: Run, why: str) -> None:
+    """`why` is "cancelled" or "timeout". A run with a worker ends only when the worker says that nothing is left."""
+    if run.state in FINAL:
+        return
+    if run.kind == "group" and run.state == RUNNING:
+        update(tx, Lot.of(run), stopping=CANCELLED if run.stopping == CANCELLED else why)
+        for step_id in runs.unfinished_children(tx.db, run.id):
+            stop(tx, runs.get(tx.db, step_id), why)
+    elif run.state == HELD or line.remove(tx.db, run.id):
+        finish(tx, Lot.of(run), STOPPED[why])
+    elif why == CANCELLED:  # a worker keeps the time by itself
+        ask_worker(tx, run, CANCELLED)
+
+
+def ask_worker(tx: Transaction, run: Run, state: State | None) -> None:
+    """Stores the state that the run should get if it comes back unfinished; None withdraws a hold."""
+    if not (claim := claims.holding(tx.db, run.id)):
+        raise RuntimeError(f"run {run.id} is {run.state}, but neither in line nor claimed")
+    if claim.requests.get(run.id) == CANCELLED:
+        return
+    if state:
+        claim.requests[run.id] = state
+    else:
+        claim.requests.pop(run.id, None)
+    claims.save_requests(tx.db, claim)
+    tx.record("run.asked", runs=[[run.id, run.id]], state=state)
+    recall(tx, claim)
+
+
+def recall(tx: Transaction, claim: Claim) -> None:
+    """Speaks to the worker directly, so that a cancel works while the scheduler is down."""
+    if claim.home == tx.site.home_id:
+        files = WorkerFiles(tx.site.home.workers, claim.worker)
+        cancelled = [run_id for run_id, state in claim.requests.items() if state == CANCELLED]
+        tx.after_commit.append(lambda: files.recall(claim.token, cancelled))

@@ -1,0 +1,68 @@
+"""Every change of a run's state, whoever asks for it, and its place in line."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from tockd.engine.transaction import Transaction
+from tockd.model.run import Lot, Run
+from tockd.model.states import FINAL, HELD, TRANSITIONS, State
+from tockd.store import line, runs
+from tockd.wire.spans import to_spans
+
+Varying = Mapping[str, Sequence[Any]]
+
+
+def transition(tx: Transaction, lot: Lot, state: State, varying: Varying | None = None, **changes: Any) -> None:
+    """`varying` has, for each column that differs between the runs, their values in order."""
+    run, varying = lot.run, varying or {}
+    if state not in TRANSITIONS[run.state]:
+        raise RuntimeError(f"run {run.id} cannot go from {run.state} to {state}")
+    if state in FINAL:
+        tx.ended.append(lot.ids)
+        if "ended_at" not in varying:
+            changes["ended_at"] = tx.now
+    update(tx, lot, varying, state=state, **changes)
+    announce(tx, lot)
+    if state in FINAL or state == HELD:
+        make_way(tx, run)
+
+
+def update(tx: Transaction, lot: Lot, varying: Varying | None = None, **changes: Any) -> None:
+    run = lot.run
+    if tx.db.update_many("runs", lot.ids, run.state, changes, varying or {}) != len(lot.ids):
+        raise RuntimeError(f"run {run.id} is no longer {run.state}")
+    for name, value in changes.items():
+        setattr(run, name, value)
+
+
+def announce(tx: Transaction, lot: Lot) -> None:
+    if lot.run.reason:
+        tx.record(f"run.{lot.run.state}", runs=to_spans(lot.ids), reason=lot.run.reason)
+    else:
+        tx.record(f"run.{lot.run.state}", runs=to_spans(lot.ids))
+
+
+def make_way(tx: Transaction, run: Run) -> None:
+    """Lets the next run of the same job try again, now that this one is out of its way."""
+    if run.job_id and line.wake_oldest(tx.db, line.after_job(run.job_id)):
+        tx.made_ready(run.priority)
+
+
+def line_up(tx: Transaction, lot: Lot, due_at: int | None = None) -> None:
+    run = lot.run
+    due_at = run.due_at if due_at is None else due_at
+    awaits = None if due_at <= tx.now else line.RETRY if run.attempt else line.TIME
+    for first_id, last_id in to_spans(lot.ids):
+        line.add(tx.db, run, first_id, last_id, due_at, awaits)
+    if awaits:
+        tx.timers_changed = True
+    else:
+        tx.made_ready(run.priority)
+
+
+def line_up_again(tx: Transaction, lot: Lot) -> None:
+    """Each run gets back the place that it had."""
+    for due_at, rows in groupby(runs.due_times(tx.db, lot.ids), key=itemgetter(1)):
+        line_up(tx, Lot(lot.run, [row[0] for row in rows]), due_at)

@@ -1,0 +1,99 @@
+"""The turn: one transaction in which every duty that has work does it, and the agenda that says which have."""
+
+import math
+import time
+
+from tockd.engine.claiming import Backlog, claim
+from tockd.engine.mailbox import Request
+from tockd.engine.ownership import reconcile, tidy_files
+from tockd.engine.pool import Pool
+from tockd.engine.pruning import prune
+from tockd.engine.schedules import fire_schedules
+from tockd.engine.settling import settle
+from tockd.engine.timers import fire_timers
+from tockd.engine.transaction import Transaction
+from tockd.engine.workers import Report
+from tockd.store import events, jobs, line
+from tockd.timing.instants import SECOND
+
+# How often to look for what other processes have done. It also bounds the harm of a clock that jumps.
+_LOOK_SECONDS = 0.5
+_LONE_LOOK_SECONDS = 0.1
+_HOUSEKEEPING_SECONDS = 2.0
+
+
+class Agenda:
+    """What the engine knows between turns, so that a duty with nothing to do costs no query."""
+
+    def __init__(self) -> None:
+        self.trusted = False  # False at the start, and after a turn that failed
+        self.backlog = Backlog.MORE
+        self.timer_at: float = math.inf  # by the store's clock
+        self.schedule_at: float = math.inf
+        self.look_at = 0.0  # by the monotonic clock
+        self.housekeeping_at = 0.0
+
+    def seconds_to_next(self, now: int) -> float:
+        if self.backlog is Backlog.MORE:
+            return 0
+        by_store = (min(self.timer_at, self.schedule_at) - now) / SECOND
+        return max(0, min(by_store, min(self.look_at, self.housekeeping_at) - time.monotonic()))
+
+
+def take_turn(
+    tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | None, reports: list[Report], requests: list[Request]
+) -> Transaction:
+    """With `root_id` the engine is a lone one: it fires no schedules, prunes nothing and starts only that tree."""
+    clock = time.monotonic()
+    looking = clock >= agenda.look_at or not agenda.trusted
+    if looking:
+        agenda.look_at = clock + (_LONE_LOOK_SECONDS if root_id else _LOOK_SECONDS)
+        _look_around(tx, agenda, pool, root_id)
+    for report in reports:
+        settle(tx, pool, report)
+    for request in requests:
+        _do(tx, request)
+    if tx.timers_changed or looking:
+        _read_timers(tx, agenda, root_id)
+    if agenda.timer_at <= tx.now:
+        fire_timers(tx)
+    if agenda.schedule_at <= tx.now:
+        fire_schedules(tx)
+    if tx.best_ready is not None and not pool.free_slots:
+        pool.recall_blocks_below(tx.best_ready)
+    if tx.best_ready is not None or looking or agenda.backlog is not Backlog.NONE:
+        agenda.backlog = claim(tx, pool, root_id)
+    if clock >= agenda.housekeeping_at:
+        more = root_id is None and _keep_house(tx, pool)
+        agenda.housekeeping_at = 0 if more else clock + _HOUSEKEEPING_SECONDS
+    if tx.timers_changed:
+        _read_timers(tx, agenda, root_id)
+    return tx
+
+
+def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | None) -> None:
+    reconcile(tx, pool, root_id, afresh=not agenda.trusted)
+    agenda.trusted = True
+    if not tx.db.appends_take_the_lock:
+        events.number_the_rest(tx.db)
+
+
+def _do(tx: Transaction, request: Request) -> None:
+    try:
+        request.result = tx.on_behalf_of(request.actor, request.work)
+    except tx.db.faults:
+        raise
+    except Exception as error:
+        request.error = error
+
+
+def _read_timers(tx: Transaction, agenda: Agenda, root_id: int | None) -> None:
+    agenda.timer_at = line.next_due(tx.db) or math.inf
+    agenda.schedule_at = (root_id is None and jobs.next_due(tx.db)) or math.inf
+    tx.timers_changed = False
+
+
+def _keep_house(tx: Transaction, pool: Pool) -> bool:
+    tidy_files(tx, pool)
+    tx.after_commit.append(pool.retire_idle)
+    return prune(tx)

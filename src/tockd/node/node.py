@@ -1,0 +1,55 @@
+"""A running engine with its operations: the scheduler, or the lone engine of `tockd run`."""
+
+import contextlib
+import fcntl
+import os
+import threading
+from collections.abc import Callable, Iterator
+
+from tockd.engine.engine import Engine, default_slots
+from tockd.engine.site import Site
+from tockd.node.local_socket import LocalSocket
+from tockd.ops.service import Service
+from tockd.wire.errors import Conflict
+from tockd.wire.home import Home, read_or_create
+
+
+@contextlib.contextmanager
+def scheduler(
+    home: Home,
+    url: str | None,
+    slots: int | None = None,
+    node: str | None = None,
+    clock: Callable[[], int] | None = None,
+) -> Iterator[Engine]:
+    """Takes the home's lock and opens its socket. The caller runs the engine."""
+    home.create()
+    with contextlib.ExitStack() as closing:
+        lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+        closing.callback(os.close, lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(f"a scheduler is already running for {home.path}") from None
+        site = Site(home, url, node, clock)
+        closing.callback(site.database.close)
+        if url:
+            read_or_create(home.postgres_mark, b"While this file is here, tockd will not fall back to SQLite.\n")
+        engine = Engine(site, slots or default_slots())
+        closing.callback(LocalSocket(Service(site, engine)).close)
+        yield engine
+
+
+@contextlib.contextmanager
+def in_background(engine: Engine) -> Iterator[Service]:
+    thread = threading.Thread(target=engine.run, name="tockd-engine", daemon=True)
+    thread.start()
+    try:
+        yield Service(engine.site, engine)
+    finally:
+        engine.stop()
+        thread.join()
+
+
+def lone_engine(site: Site, run_id: int) -> contextlib.AbstractContextManager[Service]:
+    return in_background(Engine(site, default_slots(), root_id=run_id))

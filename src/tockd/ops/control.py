@@ -1,0 +1,111 @@
+"""Operations that change runs. With several ids, all are changed or none."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tockd.engine.creating import zone_of
+from tockd.engine.pruning import remove_runs
+from tockd.engine.stopping import ask_worker, stop
+from tockd.engine.transaction import Transaction
+from tockd.engine.transitions import line_up, make_way, transition, update
+from tockd.model.fields import Priority, RunId, Shape, Text
+from tockd.model.run import Lot, Run
+from tockd.model.states import CANCELLED, FINAL, HELD, WAITING
+from tockd.ops.lookup import moment, run_with, top_level_run
+from tockd.ops.registry import operation
+from tockd.ops.views import run_view
+from tockd.store import line, runs
+from tockd.store.connection import Access
+from tockd.wire.errors import Conflict
+
+MAX_IDS = 100_000
+
+
+class Runs(Shape):
+    ids: Annotated[list[RunId], Field(min_length=1, max_length=MAX_IDS)]
+
+
+@operation("run.cancel", "POST /runs/cancel", "operator", Access.WRITE)
+def cancel(tx: Transaction, request: Runs) -> Any:
+    """A run that is with a worker is still `running` in the reply, until all its processes are gone."""
+    for run_id in request.ids:
+        if (run := run_with(tx, run_id)).state not in FINAL:
+            _touch(tx, run)
+            stop(tx, run, CANCELLED)
+    return _states(tx, request)
+
+
+@operation("run.hold", "POST /runs/hold", "operator", Access.WRITE)
+def hold(tx: Transaction, request: Runs) -> Any:
+    for run_id in request.ids:
+        if (run := _not_started(tx, run_id, "held")).state == WAITING:
+            _touch(tx, run)
+            if line.remove(tx.db, run.id):
+                transition(tx, Lot.of(run), HELD)
+            else:
+                ask_worker(tx, run, HELD)
+    return _states(tx, request)
+
+
+@operation("run.release", "POST /runs/release", "operator", Access.WRITE)
+def release(tx: Transaction, request: Runs) -> Any:
+    for run_id in request.ids:
+        if (run := _not_started(tx, run_id, "released")).state == HELD:
+            _touch(tx, run)
+            transition(tx, Lot.of(run), WAITING)
+            line_up(tx, Lot.of(run))
+        elif not line.holding(tx.db, run.id):
+            ask_worker(tx, run, None)
+    return _states(tx, request)
+
+
+class Edit(Shape):
+    id: RunId
+    at: Text | None = None
+    priority: Priority | None = None
+    revision: int | None = None  # if given, the edit is refused when someone else has changed the run since
+
+
+@operation("run.edit", "PATCH /runs/{id}", "operator", Access.WRITE)
+def edit(tx: Transaction, request: Edit) -> Any:
+    run = _not_started(tx, request.id, "edited")
+    if request.revision not in (None, run.revision):
+        raise Conflict(f"run {run.id} has been changed by {run.changed_by} since revision {request.revision}")
+    if run.state == WAITING and not line.remove(tx.db, run.id):
+        raise Conflict(f"run {run.id} is about to start")
+    due_at = run.due_at if request.at is None else moment(tx, request.at, zone_of(tx, tx.definition(run.definition)))
+    _touch(tx, run, due_at=due_at, priority=run.priority if request.priority is None else request.priority)
+    tx.record("run.edited", runs=[[run.id, run.id]], at=request.at, priority=request.priority)
+    make_way(tx, run)
+    if run.state == WAITING:
+        line_up(tx, Lot.of(run))
+    return run_view(run)
+
+
+@operation("run.remove", "POST /runs/remove", "author", Access.WRITE)
+def remove(tx: Transaction, request: Runs) -> Any:
+    """Deletes the record and logs of runs that have ended or not yet begun."""
+    ended_by = tx.now
+    for run_id in request.ids:
+        stop(tx, run := top_level_run(tx, run_id), CANCELLED)
+        if run.ended_at is None:
+            raise Conflict(f"run {run_id} is running; cancel it first")
+        ended_by = max(ended_by, run.ended_at)
+    remove_runs(tx, request.ids, ended_by)
+    return request.ids
+
+
+def _not_started(tx: Transaction, run_id: int, verb: str) -> Run:
+    run = top_level_run(tx, run_id)
+    if run.state not in (HELD, WAITING):
+        raise Conflict(f"run {run_id} is {run.state}, so it cannot be {verb}")
+    return run
+
+
+def _touch(tx: Transaction, run: Run, **changes: Any) -> None:
+    update(tx, Lot.of(run), changed_by=tx.actor, changed_at=tx.now, revision=run.revision + 1, **changes)
+
+
+def _states(tx: Transaction, request: Runs) -> Any:
+    return [{"id": run_id, "state": state} for run_id, state in sorted(runs.states(tx.db, request.ids).items())]

@@ -1,0 +1,39 @@
+"""Validates, authorises and transacts: the one way into every operation."""
+
+import json
+from typing import Any
+
+from tockd.engine.transaction import Transaction
+from tockd.model.problems import validate
+from tockd.ops import control, inspecting, jobs, site, submitting, waiting  # noqa: F401 (they register themselves)
+from tockd.ops.registry import OPERATIONS, ROLES
+from tockd.ops.service import Identity, Service
+from tockd.store import receipts
+from tockd.store.connection import Access
+from tockd.wire.errors import Forbidden, NotFound, Unreachable, did_you_mean
+from tockd.wire.framing import to_json
+
+
+def dispatch(service: Service, identity: Identity, name: str, payload: Any, receipt: str | None = None) -> Any:
+    """A change that is asked for again under the same `receipt` is made once, and gets the first reply."""
+    if not (operation := OPERATIONS.get(name)):
+        raise NotFound(f'there is no operation "{name}"{did_you_mean(name, OPERATIONS)}')
+    if ROLES.index(identity.role) < ROLES.index(operation.role):
+        raise Forbidden(f"{name} needs the role {operation.role}, and {identity.name} is a {identity.role}")
+    request = validate(operation.request, payload)
+    if operation.access is None:
+        return operation.handler(service, request)
+    if operation.access is Access.READ or receipt is None:
+        return service.transact(operation.access, identity.name, lambda tx: operation.handler(tx, request))
+
+    def once(tx: Transaction) -> Any:
+        if (earlier := receipts.find(tx.db, receipt)) is not None:
+            return json.loads(earlier)
+        reply = operation.handler(tx, request)
+        receipts.add(tx.db, receipt, to_json(reply))
+        return reply
+
+    try:
+        return service.transact(operation.access, identity.name, once)
+    except Unreachable:  # the connection may have broken after the commit went through
+        return service.transact(operation.access, identity.name, once)

@@ -1,0 +1,40 @@
+"""From what a user typed to the thing meant, or an error that says what is wrong with it."""
+
+from zoneinfo import ZoneInfo
+
+from tockd.engine.transaction import Transaction
+from tockd.model.run import Run
+from tockd.store import jobs, runs
+from tockd.store.jobs import StoredJob
+from tockd.timing.instants import parse_moment
+from tockd.wire.errors import Conflict, Invalid, NotFound, did_you_mean
+
+
+def no_such_run(run_id: int) -> NotFound:
+    return NotFound(f"there is no run {run_id}")
+
+
+def run_with(tx: Transaction, run_id: int) -> Run:
+    if not (run := runs.find(tx.db, run_id)):
+        raise no_such_run(run_id)
+    return run
+
+
+def top_level_run(tx: Transaction, run_id: int) -> Run:
+    run = run_with(tx, run_id)
+    if run.root_id:
+        raise Conflict(f"run {run_id} is a step; name the whole run, {run.root_id}")
+    return run
+
+
+def job_named(tx: Transaction, name: str) -> StoredJob:
+    if not (job := jobs.find(tx.db, name)):
+        raise NotFound(f'there is no job "{name}"{did_you_mean(name, (job.name for job in jobs.every(tx.db)))}')
+    return job
+
+
+def moment(tx: Transaction, text: str, zone: ZoneInfo) -> int:
+    try:
+        return parse_moment(text, tx.now, zone)
+    except ValueError as error:
+        raise Invalid.listing([(("at",), str(error))]) from None

@@ -1,0 +1,36 @@
+"""The table of operations. Every transport calls them by name, through `dispatch`."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from tockd.model.fields import Shape
+from tockd.store.connection import Access
+
+Role = Literal["viewer", "operator", "author", "admin"]
+ROLES: tuple[Role, ...] = ("viewer", "operator", "author", "admin")
+
+HandlerT = TypeVar("HandlerT", bound=Callable[[Any, Any], Any])
+
+
+@dataclass(frozen=True)
+class Operation:
+    handler: Callable[[Any, Any], Any]
+    request: type[Shape]
+    role: Role
+    route: str
+    access: Access | None  # None: the handler gets the `Service`, and opens what transactions it needs
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(name: str, route: str, role: Role, access: Access | None) -> Callable[[HandlerT], HandlerT]:
+    """The annotation of the handler's `request` says what the payload must be."""
+
+    def register(handler: HandlerT) -> HandlerT:
+        OPERATIONS[name] = Operation(handler, inspect.get_annotations(handler)["request"], role, route, access)
+        return handler
+
+    return register

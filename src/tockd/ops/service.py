@@ -1,0 +1,66 @@
+"""Where operations get their transactions: from the engine's turn if this process has one, else directly."""
+
+import contextlib
+import functools
+import os
+import pwd
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from tockd.engine.site import Site
+from tockd.engine.transaction import Transaction
+from tockd.ops.registry import Role
+from tockd.store.connection import Access
+from tockd.wire.errors import Forbidden
+
+if TYPE_CHECKING:
+    from tockd.engine.engine import Engine
+
+T = TypeVar("T")
+
+
+class Identity(NamedTuple):
+    name: str
+    role: Role
+
+
+@functools.cache
+def identify(user_id: int) -> Identity:
+    if user_id not in (0, os.geteuid()):
+        raise Forbidden(f"user id {user_id} may not use this scheduler")
+    try:
+        return Identity(pwd.getpwuid(user_id).pw_name, "admin")
+    except KeyError:
+        return Identity(str(user_id), "admin")
+
+
+class Service:
+    def __init__(self, site: Site, engine: "Engine | None" = None) -> None:
+        self.site = site
+        self.engine = engine
+
+    def transact(self, access: Access, actor: str, work: Callable[[Transaction], T]) -> T:
+        if access is Access.READ:
+            return self.read(work)
+        if self.engine and (access is Access.WRITE or self.site.database.appends_take_the_lock):
+            result: T = self.engine.mailbox.ask(actor, work)
+            return result
+
+        def and_announce(tx: Transaction) -> T:
+            result = work(tx)
+            tx.db.announce()
+            return result
+
+        result = self.site.transact(access, actor, and_announce)
+        if self.engine:
+            self.engine.look_now()
+        return result
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        return self.site.transact(Access.READ, "", work)
+
+    def watching(self, run_id: int | None) -> AbstractContextManager[threading.Event]:
+        """With no engine here the event is never set, and the caller's polling does the work."""
+        return self.engine.mailbox.watching(run_id) if self.engine else contextlib.nullcontext(threading.Event())

@@ -1,0 +1,93 @@
+"""Operations on the site as a whole: its queues, its event log and its scheduler."""
+
+import json
+import os
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tockd.engine.stopping import recall
+from tockd.engine.transaction import Transaction
+from tockd.model.fields import Name, QueueLimit, RunId, Shape
+from tockd.model.run import DEFAULT_QUEUE
+from tockd.ops.registry import operation
+from tockd.ops.service import Service
+from tockd.ops.views import time_view
+from tockd.store import claims, events, queues, runs
+from tockd.store.connection import Access
+from tockd.store.queues import QueueSwitches
+from tockd.wire.errors import Unreachable
+
+
+class Nothing(Shape):
+    pass
+
+
+@operation("queue.list", "GET /queues", "viewer", Access.READ)
+def list_queues(tx: Transaction, request: Nothing) -> Any:
+    switches = queues.every(tx.db)
+    counts = {(queue, state): count for queue, state, count in runs.unfinished_counts(tx.db)}
+    names = {DEFAULT_QUEUE, *switches, *tx.site.settings.queues, *(queue for queue, _ in counts)}
+    return [
+        _queue_view(tx, name, switches.get(name, QueueSwitches()))
+        | {state: counts.get((name, state), 0) for state in ("running", "waiting", "held")}
+        for name in sorted(names)
+    ]
+
+
+class QueueChange(Shape):
+    name: Name
+    paused: bool | None = None
+    limit: QueueLimit | None = None  # an explicit null goes back to what config.yaml says
+
+
+@operation("queue.set", "PATCH /queues/{name}", "operator", Access.WRITE)
+def set_queue(tx: Transaction, request: QueueChange) -> Any:
+    old = queues.get(tx.db, request.name)
+    new = QueueSwitches(
+        old.paused if request.paused is None else request.paused,
+        request.limit if "limit" in request.model_fields_set else old.limit,
+    )
+    queues.save(tx.db, request.name, new)
+    tx.record("queue.changed", queue=request.name, **new._asdict())
+    tx.made_ready()
+    for claim in claims.of_home(tx.db, tx.site.home_id):
+        if claim.ahead and claim.queue == request.name:
+            recall(tx, claim)
+    return _queue_view(tx, request.name, new)
+
+
+def _queue_view(tx: Transaction, name: str, switches: QueueSwitches) -> dict[str, Any]:
+    return {"name": name, "paused": switches.paused, "limit": switches.limit or tx.site.settings.queue_limit(name)}
+
+
+class EventPage(Shape):
+    after: RunId | None = None  # without it, the latest
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 50
+
+
+@operation("event.list", "GET /events", "viewer", Access.READ)
+def list_events(tx: Transaction, request: EventPage) -> Any:
+    """Oldest first. The changes of one transaction share a `seq`, and `limit` counts transactions."""
+    after = events.last_seq(tx.db) - request.limit if request.after is None else request.after
+    return [
+        {"seq": seq, "at": time_view(at), **change}
+        for seq, at, changes in events.after(tx.db, after, request.limit)
+        for change in json.loads(changes)
+    ]
+
+
+@operation("site.status", "GET /status", "viewer", None)
+def status(service: Service, request: Nothing) -> Any:
+    site, engine = service.site, service.engine
+    if engine is None:
+        raise Unreachable(f"no scheduler is running for {site.home.path}")
+    return {
+        "pid": os.getpid(),
+        "node": site.node,
+        "home": site.home.path,
+        "store": "postgresql" if site.database.url else "sqlite",
+        "slots": engine.pool.slots,
+        "busy": len(engine.pool.busy),
+        "trouble": engine.trouble,
+    }

@@ -1,0 +1,162 @@
+"""Operations that make runs."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from tockd.engine.creating import create, create_once, draft, zone_of
+from tockd.engine.schedules import run_of, start_run
+from tockd.engine.transaction import Transaction
+from tockd.model.definition import Definition, Origin
+from tockd.model.fields import Date, Duration, Name, Priority, RunId, Shape, Text
+from tockd.model.run import Run
+from tockd.model.states import FINAL, HELD
+from tockd.ops.lookup import job_named, moment, top_level_run
+from tockd.ops.registry import operation
+from tockd.ops.views import run_view
+from tockd.store import jobs, runs
+from tockd.store.connection import Access
+from tockd.timing.instants import SECOND
+from tockd.wire.errors import Conflict, Invalid
+from tockd.wire.framing import to_json
+from tockd.wire.spans import to_spans
+
+MAX_RUNS_IN_SUBMIT = 1_000_000
+MAX_ARGUMENT_BYTES = 8 * 1024 * 1024
+
+
+class Start(Shape):
+    """When and how a new run is to start."""
+
+    at: Text | None = None
+    delay: Duration | None = None
+    hold: bool = False
+    date: Date | None = None
+    params: dict[str, Text] = Field(default_factory=dict)
+
+    def due_at(self, tx: Transaction, definition: Definition) -> int:
+        start = tx.now if self.at is None else moment(tx, self.at, zone_of(tx, definition))
+        return start + round((self.delay or 0) * SECOND)
+
+    def apply_to(self, run: Run) -> Run:
+        run.date = self.date or run.date
+        if self.hold:
+            run.state = HELD
+        return run
+
+
+class Entry(Start):
+    """Runs of one job mapping: `count` of them, or one for each of `calls` (a function's arguments, as JSON text)."""
+
+    job: Any
+    key: Name | None = None
+    count: Annotated[int, Field(ge=1)] = 1
+    calls: Annotated[list[str], Field(min_length=1)] | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.calls) if self.calls else self.count
+
+
+class Submit(Shape):
+    entries: list[Entry]
+    origin: Origin = Field(default_factory=Origin)
+    environment: dict[Text, Text] | None = None
+    _definitions: list[Definition] = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _compile(self) -> Self:
+        """Here, and not in the transaction, where it would hold up the engine."""
+        if sum(entry.size for entry in self.entries) > MAX_RUNS_IN_SUBMIT:
+            raise ValueError(f"one submit holds at most {MAX_RUNS_IN_SUBMIT:,} runs")
+        by_text: dict[str, Definition] = {}
+        self._definitions = definitions = []
+        for index, entry in enumerate(self.entries):
+            try:
+                text = repr(entry.job)
+                definitions.append(by_text.get(text) or by_text.setdefault(text, Definition(entry.job, self.origin)))
+                _check(entry, definitions[-1])
+            except Invalid as error:
+                raise self.placed(error, index) from None
+        return self
+
+    def placed(self, error: Invalid, index: int) -> Invalid:
+        """Among several runs, a fault's path begins with the position of its own."""
+        position = sum(entry.size for entry in self.entries[:index])
+        return error.under(position) if len(self.entries) > 1 else error
+
+
+def _check(entry: Entry, definition: Definition) -> None:
+    if entry.key and entry.size > 1:
+        raise Invalid.listing([(("key",), "names one run, and there are several")])
+    if entry.calls and not definition.job.python:
+        raise Invalid.listing([(("args",), 'has a meaning only for "python"')])
+    if entry.calls and (longest := max(map(len, entry.calls))) > MAX_ARGUMENT_BYTES:
+        raise Invalid.listing([(("args",), f"are {longest:,} bytes of JSON; the limit is {MAX_ARGUMENT_BYTES:,}")])
+    if definition.job.schedule:
+        raise Invalid.listing([(("schedule",), 'a submitted job runs once; store it with "apply" to schedule it')])
+
+
+@operation("run.submit", "POST /runs", "author", Access.APPEND)
+def submit(tx: Transaction, request: Submit) -> Any:
+    """Returns the ids, in order, as spans."""
+    sealed = tx.site.sealer.seal(to_json(request.environment)) if request.environment else None
+    stored: set[Definition] = set()
+    ids: list[int] = []
+    for index, (entry, definition) in enumerate(zip(request.entries, request._definitions, strict=True)):
+        if entry.key and (first := runs.id_with_key(tx.db, entry.key)):
+            ids.append(first)
+            continue
+        if definition not in stored:
+            tx.site.catalogue.store(tx.db, definition, sealed)
+            stored.add(definition)
+        try:
+            run = entry.apply_to(draft(tx, definition, entry.params, entry.due_at(tx, definition)))
+        except Invalid as error:
+            raise request.placed(error, index) from None
+        if entry.key:
+            run.input = entry.calls[0] if entry.calls else None
+            ids.append(create_once(tx, run, entry.key))
+        else:
+            ids += create(tx, run, entry.size, input=entry.calls) if entry.calls else create(tx, run, entry.size)
+    return to_spans(ids)
+
+
+class Trigger(Start):
+    name: Name
+    priority: Priority | None = None
+
+
+@operation("job.trigger", "POST /jobs/{name}/trigger", "operator", Access.WRITE)
+def trigger(tx: Transaction, request: Trigger) -> Any:
+    job = job_named(tx, request.name)
+    definition = tx.definition(job.definition)
+    run = request.apply_to(run_of(tx, job, definition, request.params, request.due_at(tx, definition)))
+    if request.priority is not None:
+        run.priority = request.priority
+    due_now = not request.hold and run.due_at <= tx.now
+    return run_view(runs.get(tx.db, start_run(tx, run, (due_now and definition.job.overlap) or "allow")))
+
+
+class Rerun(Shape):
+    id: RunId
+    latest: bool = False
+
+
+@operation("run.rerun", "POST /runs/{id}/rerun", "operator", Access.WRITE)
+def rerun(tx: Transaction, request: Rerun) -> Any:
+    """A new run with the old one's arguments, parameters and date, and its definition unless `latest`."""
+    old = top_level_run(tx, request.id)
+    if old.state not in FINAL:
+        raise Conflict(f"run {old.id} is still {old.state}")
+    job = jobs.find(tx.db, old.job) if old.job else None
+    if request.latest and not job:
+        raise Conflict(f"run {old.id} is not of a stored job, so it has no later definition")
+    definition = tx.definition(job.definition if job and request.latest else old.definition)
+    params = {name: value for name, value in old.param_texts().items() if name in definition.job.params}
+    run = run_of(tx, job, definition, params, tx.now) if job else draft(tx, definition, params)
+    run.input, run.date, run.scheduled_at, run.rerun_of = old.input, old.date, old.scheduled_at, old.id
+    if not request.latest:
+        run.name, run.priority = old.name, old.priority
+    view = run_view(runs.get(tx.db, create(tx, run)[0]))
+    return view | {"job_has_changed": bool(job and job.definition != definition.digest)}

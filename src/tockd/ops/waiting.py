@@ -1,0 +1,75 @@
+"""The operation that blocks until runs end."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tockd.engine.transaction import Transaction
+from tockd.model.fields import Name, RunId, Shape
+from tockd.model.states import FINAL, SUCCEEDED
+from tockd.ops.lookup import no_such_run
+from tockd.ops.registry import operation
+from tockd.ops.service import Service
+from tockd.store import line, runs
+from tockd.wire.errors import Conflict
+
+MAX_WAIT_SECONDS = 60
+# Other processes' engines wake no one here, so the store is asked too, ever less often.
+_FIRST_POLL, _POLL_BESIDE_ENGINE, _LONGEST_POLL = 0.002, 0.25, 0.25
+
+
+class Wait(Shape):
+    ids: list[RunId] | None = None
+    seconds: Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)]
+    worker: Name | None = None  # set when the caller is itself a run
+
+
+@operation("run.wait", "POST /runs/wait", "viewer", None)
+def wait(service: Service, request: Wait) -> Any:
+    """Waits for those runs or, with none, until nothing is running, ready to run or between attempts.
+
+    Returns `done`, the ids that are still `open`, and the ids that ended `unsuccessful`.
+    """
+    until = time.monotonic() + request.seconds
+    engine = service.engine if service.engine and request.worker in service.engine.pool.names else None
+    with engine.slot_lent(request.worker) if engine and request.worker else contextlib.nullcontext():
+        if request.ids is not None:
+            return _wait_for_runs(service, request.ids, until)
+        if engine:
+            raise Conflict("a run cannot wait until nothing is running, because it is running itself")
+        done = _wait_until(service, None, until, lambda tx: not line.anything_in_hand(tx.db, tx.now))
+        return {"done": done, "open": [], "unsuccessful": []}
+
+
+def _wait_for_runs(service: Service, ids: list[int], until: float) -> Any:
+    unsuccessful: list[int] = []
+    in_time = True
+    while True:
+        states = service.read(lambda tx: runs.states(tx.db, ids))  # noqa: B023 (called at once)
+        if missing := [run_id for run_id in ids if run_id not in states]:
+            raise no_such_run(missing[0])
+        unsuccessful += [run_id for run_id in ids if states[run_id] in FINAL and states[run_id] != SUCCEEDED]
+        ids = [run_id for run_id in ids if states[run_id] not in FINAL]
+        if not (ids and in_time):
+            return {"done": not ids, "open": ids, "unsuccessful": unsuccessful}
+        # The newest is the likeliest to end last, so the rest are asked about only a few times.
+        in_time = _wait_until(service, max(ids), until, _has_ended(max(ids)))
+
+
+def _has_ended(run_id: int) -> Callable[[Transaction], bool]:
+    return lambda tx: all(state in FINAL for state in runs.states(tx.db, [run_id]).values())
+
+
+def _wait_until(service: Service, run_id: int | None, until: float, is_over: Callable[[Transaction], bool]) -> bool:
+    pause = _POLL_BESIDE_ENGINE if service.engine else _FIRST_POLL
+    with service.watching(run_id) as stirred:
+        while not service.read(is_over):
+            if (left := until - time.monotonic()) <= 0:
+                return False
+            stirred.wait(min(pause, left))
+            stirred.clear()
+            pause = min(pause * 1.5, _LONGEST_POLL)
+    return True

@@ -1,0 +1,76 @@
+"""Claims: runs that have been handed to a worker, each under a random token."""
+
+import json
+from dataclasses import dataclass, field
+
+from tockd.store.connection import Connection, Row
+from tockd.wire.framing import to_json
+from tockd.wire.spans import from_spans, to_spans
+
+_FIELDS = "token, home, engine, worker, boot, root_id, queue, spans, ahead, requests"
+
+
+@dataclass(slots=True)
+class Claim:
+    token: str
+    home: str
+    engine: str
+    worker: str
+    boot: str
+    root_id: int
+    queue: str | None
+    ids: list[int]
+    ahead: bool  # a block, whose runs still show as waiting
+    requests: dict[int, str] = field(default_factory=dict)  # the state that a user has asked for, by run
+
+
+def add(db: Connection, claim: Claim) -> None:
+    db.execute(
+        f"INSERT INTO claims ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        *(claim.token, claim.home, claim.engine, claim.worker, claim.boot, claim.root_id, claim.queue),
+        *(to_json(to_spans(claim.ids)), int(claim.ahead), to_json(claim.requests) if claim.requests else None),
+    )
+
+
+def take(db: Connection, claim: Claim) -> dict[int, str] | None:
+    """Deletes the claim and returns its requests, or None if it is no longer this engine's to settle."""
+    row = db.row("SELECT requests FROM claims WHERE token = ? AND engine = ?", claim.token, claim.engine)
+    if row is None:
+        return None
+    db.execute("DELETE FROM claims WHERE token = ?", claim.token)
+    return _requests(row[0])
+
+
+def of_home(db: Connection, home: str) -> list[Claim]:
+    return [_claim(row) for row in db.rows(f"SELECT {_FIELDS} FROM claims WHERE home = ?", home)]
+
+
+def with_requests(db: Connection, engine: str) -> list[Claim]:
+    sql = f"SELECT {_FIELDS} FROM claims WHERE engine = ? AND requests IS NOT NULL"
+    return [_claim(row) for row in db.rows(sql, engine)]
+
+
+def holding(db: Connection, run_id: int) -> Claim | None:
+    for token, spans in db.rows("SELECT token, spans FROM claims"):
+        if any(first <= run_id <= last for first, last in json.loads(spans)):
+            return _claim(db.rows(f"SELECT {_FIELDS} FROM claims WHERE token = ?", token)[0])
+    return None
+
+
+def save_requests(db: Connection, claim: Claim) -> None:
+    db.execute("UPDATE claims SET requests = ? WHERE token = ?", to_json(claim.requests), claim.token)
+
+
+def hand_over(db: Connection, claim: Claim, engine: str) -> None:
+    claim.engine = engine
+    db.execute("UPDATE claims SET engine = ? WHERE token = ?", engine, claim.token)
+
+
+def _claim(row: Row) -> Claim:
+    token, home, engine, worker, boot, root_id, queue, spans, ahead, requests = row
+    ids = from_spans(json.loads(spans))
+    return Claim(token, home, engine, worker, boot, root_id, queue, ids, bool(ahead), _requests(requests))
+
+
+def _requests(stored: str | None) -> dict[int, str]:
+    return {int(run_id): state for run_id, state in json.loads(stored).items()} if stored else {}

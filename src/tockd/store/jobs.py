@@ -1,0 +1,73 @@
+"""Stored jobs and their versions."""
+
+from dataclasses import astuple, dataclass, fields
+
+from tockd.store.connection import Connection, Row
+
+
+@dataclass(slots=True)
+class StoredJob:
+    id: int
+    name: str
+    definition: str
+    owner: str
+    created_by: str
+    created_at: int
+    version: int = 1
+    paused: int = 0
+    next_at: int | None = None
+    last_at: int | None = None
+    source: str | None = None
+    owner_group: str | None = None
+    mode: int | None = None
+    changed_by: str | None = None
+    changed_at: int | None = None
+    revision: int = 1
+    meta: str | None = None
+
+
+_FIELDS = [field.name for field in fields(StoredJob)]
+_SELECT = f"SELECT {', '.join(_FIELDS)} FROM jobs"
+_SAVE = f"""INSERT INTO jobs ({", ".join(_FIELDS)}) VALUES ({", ".join("?" * len(_FIELDS))})
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _FIELDS[1:])}"""
+
+
+def save(db: Connection, job: StoredJob) -> None:
+    db.execute(_SAVE, *astuple(job))
+
+
+def save_instants(db: Connection, job: StoredJob) -> None:
+    db.execute("UPDATE jobs SET next_at = ?, last_at = ? WHERE id = ?", job.next_at, job.last_at, job.id)
+
+
+def add_version(db: Connection, job: StoredJob, by: str, at: int) -> None:
+    db.execute("INSERT INTO job_versions VALUES (?, ?, ?, ?, ?)", job.id, job.version, job.definition, by, at)
+
+
+def versions(db: Connection, job_id: int) -> list[Row]:
+    sql = "SELECT version, created_by, created_at FROM job_versions WHERE job_id = ? ORDER BY version"
+    return db.rows(sql, job_id)
+
+
+def find(db: Connection, name: str) -> StoredJob | None:
+    row = db.row(f"{_SELECT} WHERE name = ?", name)
+    return StoredJob(*row) if row else None
+
+
+def every(db: Connection) -> list[StoredJob]:
+    return [StoredJob(*row) for row in db.rows(f"{_SELECT} ORDER BY name")]
+
+
+def due(db: Connection, now: int, limit: int) -> list[StoredJob]:
+    return [StoredJob(*row) for row in db.rows(f"{_SELECT} WHERE next_at <= ? ORDER BY next_at LIMIT ?", now, limit)]
+
+
+def next_due(db: Connection) -> int | None:
+    instant: int | None = db.value("SELECT min(next_at) FROM jobs WHERE next_at IS NOT NULL")
+    return instant
+
+
+def delete(db: Connection, job_id: int) -> set[str]:
+    """Returns the definitions that its versions used."""
+    db.execute("DELETE FROM jobs WHERE id = ?", job_id)
+    return {row[0] for row in db.rows("DELETE FROM job_versions WHERE job_id = ? RETURNING definition", job_id)}

@@ -1,0 +1,178 @@
+-- Times are microseconds since the epoch. "Spans" are lists of ids as JSON: [[first, last], ...].
+
+CREATE TABLE environments (
+    digest TEXT PRIMARY KEY,
+    sealed TEXT NOT NULL
+);
+
+-- A job as it was given, stored once however many runs and versions share it.
+CREATE TABLE definitions (
+    digest      TEXT PRIMARY KEY,
+    body        TEXT NOT NULL,
+    environment TEXT
+);
+CREATE INDEX definitions_by_environment ON definitions (environment) WHERE environment IS NOT NULL;
+
+CREATE TABLE jobs (
+    id          INTEGER PRIMARY KEY,
+    name        TEXT NOT NULL UNIQUE,
+    definition  TEXT NOT NULL,
+    version     INTEGER NOT NULL,
+    paused      INTEGER NOT NULL,
+    next_at     INTEGER,
+    last_at     INTEGER, -- outlives the run, so that a clock set back cannot fire an instant again
+    source      TEXT,
+    owner       TEXT NOT NULL,
+    owner_group TEXT,
+    mode        INTEGER,
+    created_by  TEXT NOT NULL,
+    created_at  INTEGER NOT NULL,
+    changed_by  TEXT,
+    changed_at  INTEGER,
+    revision    INTEGER NOT NULL,
+    meta        TEXT
+);
+CREATE INDEX jobs_by_next_instant ON jobs (next_at) WHERE next_at IS NOT NULL;
+
+CREATE TABLE job_versions (
+    job_id     INTEGER NOT NULL,
+    version    INTEGER NOT NULL,
+    definition TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    PRIMARY KEY (job_id, version)
+);
+CREATE INDEX job_versions_by_definition ON job_versions (definition);
+
+CREATE TABLE runs (
+    id          INTEGER PRIMARY KEY,
+    kind        TEXT NOT NULL,
+    definition  TEXT NOT NULL,
+    path        TEXT NOT NULL,
+    date        TEXT NOT NULL,
+    due_at      INTEGER NOT NULL,
+    owner       TEXT NOT NULL,
+    created_by  TEXT NOT NULL,
+    created_at  INTEGER NOT NULL,
+    state       TEXT NOT NULL,
+    priority    INTEGER NOT NULL,
+    attempt     INTEGER NOT NULL,
+    losses      INTEGER NOT NULL,
+    revision    INTEGER NOT NULL,
+    queue       TEXT,
+    name        TEXT,
+    parent_id   INTEGER,
+    root_id     INTEGER,
+    job_id      INTEGER,
+    job         TEXT,
+    key         TEXT,
+    rerun_of    INTEGER,
+    input       TEXT,
+    params      TEXT,
+    scheduled_at INTEGER,
+    started_at  INTEGER,
+    ended_at    INTEGER,
+    timeout_at  INTEGER,
+    progress    TEXT,
+    stopping    TEXT,
+    reason      TEXT,
+    exit_code   INTEGER,
+    signal      INTEGER,
+    error       TEXT,
+    result      TEXT,
+    messages    TEXT,
+    node        TEXT,
+    owner_group TEXT,
+    mode        INTEGER,
+    changed_by  TEXT,
+    changed_at  INTEGER,
+    meta        TEXT,
+    CHECK ((ended_at IS NULL) = (state = 'waiting' OR state = 'running' OR state = 'held'))
+);
+-- Each index is paid for by every run in it, so each leaves out the runs that another path finds quickly.
+CREATE INDEX runs_top_level ON runs (id) WHERE parent_id IS NULL;
+CREATE INDEX runs_by_parent ON runs (parent_id, id) WHERE parent_id IS NOT NULL;
+CREATE INDEX runs_by_state ON runs (state, id) WHERE state <> 'succeeded';
+CREATE INDEX runs_by_queue ON runs (queue, id) WHERE queue <> 'default';
+CREATE INDEX runs_by_job ON runs (job, id) WHERE job_id IS NOT NULL;
+CREATE INDEX runs_by_definition ON runs (definition) WHERE parent_id IS NULL;
+CREATE INDEX runs_unfinished_by_job ON runs (job_id, id) WHERE job_id IS NOT NULL AND ended_at IS NULL;
+CREATE UNIQUE INDEX runs_once_per_key ON runs (key) WHERE key IS NOT NULL;
+CREATE UNIQUE INDEX runs_once_per_instant ON runs (job_id, scheduled_at)
+    WHERE job_id IS NOT NULL AND scheduled_at IS NOT NULL AND rerun_of IS NULL;
+
+-- Attempts before the last, which is in the run's own row.
+CREATE TABLE attempts (
+    run_id     INTEGER NOT NULL,
+    attempt    INTEGER NOT NULL,
+    state      TEXT NOT NULL,
+    reason     TEXT,
+    exit_code  INTEGER,
+    signal     INTEGER,
+    error      TEXT,
+    started_at INTEGER,
+    ended_at   INTEGER NOT NULL,
+    node       TEXT,
+    PRIMARY KEY (run_id, attempt)
+);
+
+-- What the engine has yet to start. An entry is a span of like runs; `awaits` is null when it needs only a slot.
+CREATE TABLE line (
+    last_id  INTEGER PRIMARY KEY,
+    first_id INTEGER NOT NULL,
+    root_id  INTEGER NOT NULL,
+    queue    TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    due_at   INTEGER NOT NULL,
+    awaits   TEXT
+);
+CREATE INDEX line_ready ON line (queue, priority DESC, due_at, last_id) WHERE awaits IS NULL;
+CREATE INDEX line_parked ON line (awaits, due_at, last_id) WHERE awaits IS NOT NULL;
+CREATE INDEX line_by_root ON line (root_id);
+
+-- What has been handed to workers. There are never more claims than slots, so there is no other index.
+CREATE TABLE claims (
+    token    TEXT PRIMARY KEY,
+    home     TEXT NOT NULL,
+    engine   TEXT NOT NULL,
+    worker   TEXT NOT NULL,
+    boot     TEXT NOT NULL,
+    root_id  INTEGER NOT NULL,
+    queue    TEXT,
+    spans    TEXT NOT NULL,
+    ahead    INTEGER NOT NULL,
+    requests TEXT
+) WITHOUT ROWID;
+
+CREATE TABLE queues (
+    name        TEXT PRIMARY KEY,
+    paused      INTEGER NOT NULL,
+    max_running INTEGER
+);
+
+-- When finished runs may be pruned: `since` plus the lifetime that the site gives to `rule` at that time.
+CREATE TABLE expiries (
+    rule     TEXT NOT NULL,
+    since    INTEGER NOT NULL,
+    last_id  INTEGER NOT NULL,
+    spans    TEXT NOT NULL,
+    ended_by INTEGER NOT NULL, -- a run that has been reopened since then is spared
+    PRIMARY KEY (rule, since, last_id)
+) WITHOUT ROWID;
+
+-- One row holds all the changes of one transaction. Only the holder of the turn's lock numbers them.
+CREATE TABLE events (
+    seq     INTEGER PRIMARY KEY,
+    at      INTEGER NOT NULL,
+    changes TEXT NOT NULL
+);
+CREATE TABLE unnumbered_events (
+    at      INTEGER NOT NULL,
+    changes TEXT NOT NULL
+);
+
+-- The replies to recent requests, so that one which is sent again is not done again. Ids begin with the time.
+CREATE TABLE receipts (
+    id    TEXT PRIMARY KEY,
+    reply TEXT
+) WITHOUT ROWID;

@@ -1,0 +1,165 @@
+"""The store on PostgreSQL: only what differs from SQLite.
+
+Everything is in the schema `tockd`, so the database can be an application's own. Nothing rests on the state of a
+session, because a pooler may give each transaction a different one.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from tockd.store.connection import Access, Connection, Row
+from tockd.wire.framing import to_json
+
+_CHANNEL = "tockd"
+_TURN_LOCK = 0x746F636B64  # "tockd"
+# The hot tables swing between empty and full faster than statistics follow, so the planner is held to the indexes.
+_SETTINGS = """
+    SET LOCAL search_path = tockd; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off
+"""
+_DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_BEGIN = {
+    Access.READ: f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; {_NOW}",
+    Access.APPEND: f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE}; {_NOW}",
+    Access.WRITE: f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE};
+        SELECT pg_advisory_xact_lock({_TURN_LOCK}); {_NOW}""",
+}
+_CONNECTION_DEFAULTS = {
+    "application_name": "tockd",
+    "client_encoding": "utf8",
+    "connect_timeout": 10,
+    "keepalives_idle": 20,
+    "tcp_user_timeout": 60_000,
+}
+
+
+def _connect(url: str) -> psycopg.Connection[Row]:
+    settings: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
+    return psycopg.connect(autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **settings)
+
+
+class PostgresConnection(Connection):
+    faults = psycopg.Error
+    appends_take_the_lock = False
+
+    def __init__(self, url: str) -> None:
+        self._db = _connect(url)
+        self._cursor = self._db.cursor()
+
+    def begin(self, access: Access) -> int:
+        self._cursor.execute(_BEGIN[access])
+        while self._cursor.nextset():
+            pass
+        now: int = self._cursor.fetchall()[0][0]
+        return now
+
+    def commit(self) -> None:
+        self._cursor.execute("COMMIT")
+
+    def rollback(self) -> None:
+        self._cursor.execute("ROLLBACK")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def rows(self, sql: str, *params: Any) -> list[Row]:
+        return self._cursor.execute(_respell(sql), params).fetchall()
+
+    def execute(self, sql: str, *params: Any) -> int:
+        return self._cursor.execute(_respell(sql), params).rowcount
+
+    def insert_many(self, table: str, shared: Mapping[str, Any], varying: Mapping[str, Sequence[Any]]) -> None:
+        values = ", ".join((*"?" * len(shared), *_casts(varying)))
+        sql = f"INSERT INTO {table} ({', '.join((*shared, *varying))}) SELECT {values} FROM {_rows_from(varying)}"
+        self.execute(sql, *shared.values(), *map(to_json, varying.values()))
+
+    def update_many(
+        self,
+        table: str,
+        ids: Sequence[int],
+        state: str,
+        shared: Mapping[str, Any],
+        varying: Mapping[str, Sequence[Any]],
+    ) -> int:
+        values = zip((*shared, *varying), (*"?" * len(shared), *_casts(varying)), strict=True)
+        # IS NOT DISTINCT FROM keeps the planner from walking the index of states instead of finding each id.
+        sql = f"""UPDATE {table} SET {", ".join(f"{column} = {value}" for column, value in values)}
+            FROM {_rows_from({**varying, "id": ids})}
+            WHERE {table}.id = given.id::bigint AND {table}.state IS NOT DISTINCT FROM ?"""
+        return self.execute(sql, *shared.values(), *map(to_json, (*varying.values(), ids)), state)
+
+    def new_ids(self, count: int) -> list[int]:
+        ids: list[int] = json.loads(
+            self.value("SELECT json_agg(nextval('ids'))::text FROM generate_series(1, ?)", count)
+        )
+        return ids
+
+    def announce(self) -> None:
+        self._cursor.execute(f"NOTIFY {_CHANNEL}")
+
+    def schema_version(self) -> int:
+        exists = self.value("SELECT 1 FROM pg_tables WHERE schemaname = 'tockd' AND tablename = 'migrations'")
+        return self.value("SELECT max(version) FROM tockd.migrations") if exists else 0
+
+    def migrate(self, script: str, version: int) -> None:
+        if version == 1:
+            if not self.value("SELECT 1 FROM pg_namespace WHERE nspname = 'tockd'"):
+                self.execute("CREATE SCHEMA tockd")
+            self.execute("CREATE TABLE migrations (version integer PRIMARY KEY); CREATE SEQUENCE ids")
+        script = re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script).replace("INTEGER", "BIGINT")
+        self._cursor.execute(script.replace("WITHOUT ROWID", ""))
+        self.execute("INSERT INTO migrations VALUES (?)", version)
+
+    def back_up_before_migrating(self, version: int) -> None:
+        """A migration is one transaction here, and backups are the server's business."""
+
+    def explain(self, sql: str, *params: Any) -> str:
+        return "\n".join(row[0] for row in self.rows(f"EXPLAIN {sql}", *params))
+
+
+class Announcements:
+    """Hears `announce` from other processes."""
+
+    def __init__(self, url: str) -> None:
+        self._db = _connect(url)
+        self._db.execute(f"LISTEN {_CHANNEL}")
+        self.descriptor = self._db.fileno()
+
+    def consume(self) -> bool:
+        """False when the connection is gone."""
+        try:
+            self._db.pgconn.consume_input()
+            while self._db.pgconn.notifies():
+                pass
+        except psycopg.Error:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._db.close()
+
+
+@lru_cache(maxsize=512)
+def _respell(sql: str) -> str:
+    sql = sql.replace("IN (SELECT value FROM json_each(?))", "= ANY (translate(?, '[]', '{}')::bigint[])")
+    sql = re.sub(r"/\* postgres: (.*?) \*/", r"\1", sql)
+    numbers = itertools.count(1)
+    return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", sql)
+
+
+def _rows_from(columns: Mapping[str, Sequence[Any]]) -> str:
+    # One JSON array for each column is much quicker to build than the driver's own arrays.
+    arrays = ", ".join("json_array_elements_text(?::json)" for _ in columns)
+    return f"ROWS FROM ({arrays}) AS given({', '.join(columns)})"
+
+
+def _casts(columns: Mapping[str, Sequence[Any]]) -> list[str]:
+    return [f"given.{name}::{'bigint' if type(values[0]) is int else 'text'}" for name, values in columns.items()]

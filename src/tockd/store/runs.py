@@ -1,0 +1,161 @@
+"""The table of runs, and their earlier attempts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tockd.model.run import DEFAULT_QUEUE, FIELDS, Run, values_of
+from tockd.model.states import SUCCEEDED, State
+from tockd.store.connection import Connection, Row
+from tockd.wire.framing import to_json
+
+COLUMNS = ", ".join(f"runs.{name}" for name in FIELDS)
+ATTEMPT_FIELDS = ("attempt", "state", "reason", "exit_code", "signal", "error", "started_at", "ended_at", "node")
+
+_SELECT = f"SELECT {COLUMNS} FROM runs"
+_BY_ID = f"{_SELECT} WHERE id = ?"
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Selects top-level runs."""
+
+    state: State | None = None
+    job: str | None = None
+    queue: str | None = None
+    before: int | None = None
+
+    def clause(self) -> tuple[str, list[Any]]:
+        # Each partial index's condition is spelled out, as the planners do not infer it from a bound value.
+        terms = {
+            "state = ?" if self.state == SUCCEEDED else "state <> 'succeeded' AND state = ?": self.state,
+            "job_id IS NOT NULL AND job = ?": self.job,
+            "queue = ?" if self.queue == DEFAULT_QUEUE else "queue <> 'default' AND queue = ?": self.queue,
+            "id < ?": self.before,
+        }
+        given = {term: value for term, value in terms.items() if value is not None}
+        return " AND ".join(("parent_id IS NULL", *given)), list(given.values())
+
+
+def insert(db: Connection, like: Run, varying: Mapping[str, Sequence[Any]]) -> None:
+    """`varying` has at least the ids."""
+    pairs = zip(FIELDS, values_of(like), strict=True)
+    db.insert_many("runs", {name: value for name, value in pairs if value is not None and name not in varying}, varying)
+
+
+def insert_unless_key_is_taken(db: Connection, run: Run) -> bool:
+    sql = f"""INSERT INTO runs ({", ".join(FIELDS)}) VALUES ({", ".join("?" * len(FIELDS))})
+        ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"""
+    return bool(db.execute(sql, *values_of(run)))
+
+
+def id_with_key(db: Connection, key: str) -> int | None:
+    found: int | None = db.value("SELECT id FROM runs WHERE key = ?", key)
+    return found
+
+
+def find(db: Connection, run_id: int) -> Run | None:
+    row = db.row(_BY_ID, run_id)
+    return Run(*row) if row else None
+
+
+def get(db: Connection, run_id: int) -> Run:
+    return Run(*db.rows(_BY_ID, run_id)[0])
+
+
+def get_many(db: Connection, ids: Sequence[int]) -> list[Run]:
+    rows = db.rows(f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", to_json(ids))
+    return [Run(*row) for row in rows]
+
+
+def inputs_between(db: Connection, first_id: int, last_id: int) -> list[str]:
+    return [row[0] for row in db.rows("SELECT input FROM runs WHERE id BETWEEN ? AND ? ORDER BY id", first_id, last_id)]
+
+
+def due_times(db: Connection, ids: Sequence[int]) -> list[Row]:
+    return db.rows("SELECT id, due_at FROM runs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", to_json(ids))
+
+
+def states(db: Connection, ids: Sequence[int]) -> dict[int, State]:
+    return dict(db.rows("SELECT id, state FROM runs WHERE id IN (SELECT value FROM json_each(?))", to_json(ids)))
+
+
+def children(db: Connection, parent_id: int, after: int = 0) -> list[Run]:
+    return [Run(*row) for row in db.rows(f"{_SELECT} WHERE parent_id = ? AND id > ? ORDER BY id", parent_id, after)]
+
+
+def unfinished_children(db: Connection, parent_id: int) -> list[int]:
+    return [row[0] for row in db.rows("SELECT id FROM runs WHERE parent_id = ? AND ended_at IS NULL", parent_id)]
+
+
+def under_way_for_job(db: Connection, job_id: int, now: int) -> list[int]:
+    """Runs of the job that have begun or are due. One that is held, or is for a later time, is in no one's way."""
+    sql = """SELECT id FROM runs WHERE job_id = ? AND ended_at IS NULL
+        AND state <> 'held' AND (attempt > 0 OR due_at <= ?) ORDER BY id"""
+    return [row[0] for row in db.rows(sql, job_id, now)]
+
+
+def in_the_way_of(db: Connection, run: Run, now: int) -> int | None:
+    """A run of the same job that has begun, or else that came earlier and is due."""
+    sql = """SELECT id FROM runs WHERE job_id = ?1 AND ended_at IS NULL AND id <> ?2
+        AND state <> 'held' AND (attempt > 0 OR (id < ?2 AND due_at <= ?3)) ORDER BY id LIMIT 1"""
+    found: int | None = db.value(sql, run.job_id, run.id, now)
+    return found
+
+
+def running_in_queue(db: Connection, queue: str) -> int:
+    """Counts blocks claimed ahead too: the queue may have had no limit when they were claimed."""
+    count: int = db.value(
+        """SELECT (SELECT count(*) FROM runs WHERE state <> 'succeeded' AND state = 'running' AND queue || '' = ?1)
+            + (SELECT count(*) FROM claims WHERE ahead = 1 AND queue = ?1)""",
+        queue,
+    )
+    return count
+
+
+def unfinished_counts(db: Connection) -> list[Row]:
+    """Rows of queue, state and count."""
+    return db.rows(
+        """SELECT queue, state, count(*) FROM runs WHERE state <> 'succeeded'
+        AND state IN ('held', 'waiting', 'running') AND queue IS NOT NULL GROUP BY queue, state"""
+    )
+
+
+def select(db: Connection, which: Filter, limit: int) -> list[Run]:
+    clause, params = which.clause()
+    return [Run(*row) for row in db.rows(f"{_SELECT} WHERE {clause} ORDER BY id DESC LIMIT ?", *params, limit)]
+
+
+def count(db: Connection, which: Filter) -> int:
+    clause, params = which.clause()
+    total: int = db.value(f"SELECT count(*) FROM runs WHERE {clause}", *params)
+    return total
+
+
+def add_attempt(db: Connection, run_id: int, attempt: Mapping[str, Any]) -> None:
+    sql = f"INSERT INTO attempts (run_id, {', '.join(ATTEMPT_FIELDS)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    db.execute(sql, run_id, *(attempt.get(name) for name in ATTEMPT_FIELDS))
+
+
+def earlier_attempts(db: Connection, run_id: int) -> list[dict[str, Any]]:
+    rows = db.rows(f"SELECT {', '.join(ATTEMPT_FIELDS)} FROM attempts WHERE run_id = ? ORDER BY attempt", run_id)
+    return [dict(zip(ATTEMPT_FIELDS, row, strict=True)) for row in rows]
+
+
+def delete_finished(db: Connection, ids: Sequence[int], ended_by: int) -> list[Row]:
+    """Deletes them with all their steps. Returns the id, attempt count and definition of every row that went."""
+    deleted = level = db.rows(
+        """DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?)) AND ended_at <= ?
+        RETURNING id, attempt, definition""",
+        to_json(ids),
+        ended_by,
+    )
+    while level := db.rows(
+        """DELETE FROM runs WHERE parent_id IS NOT NULL AND parent_id IN (SELECT value FROM json_each(?))
+        RETURNING id, attempt, definition""",
+        to_json([row[0] for row in level]),
+    ):
+        deleted = deleted + level
+    retried = [row[0] for row in deleted if row[1]]
+    db.execute("DELETE FROM attempts WHERE run_id IN (SELECT value FROM json_each(?))", to_json(retried))
+    return deleted

@@ -1,0 +1,67 @@
+"""What running a process and calling a function have in common: the log, the time limit and the ending."""
+
+import signal
+import time
+from typing import Any
+
+from tockd.logs.files import log_path
+from tockd.logs.writer import LogWriter
+from tockd.worker import processes
+from tockd.worker.station import Station
+
+Order = dict[str, Any]
+Ending = dict[str, Any]
+
+# Time for a helper such as `> >(tee file)` to finish by itself before it counts as left over.
+_LINGER = 0.1
+_MOST_LEFTOVERS_NAMED = 5
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def open_log(order: Order, run_id: int) -> LogWriter:
+    return LogWriter(log_path(order["logs"], run_id, order["attempt"]), order["log_limit"])
+
+
+def deadline_of(order: Order) -> float | None:
+    return None if order["timeout"] is None else time.monotonic() + order["timeout"]
+
+
+def reason_to_stop(station: Station, run_id: int, deadline: float | None) -> Ending | None:
+    if station.must_stop(run_id):
+        return {"cause": "cancelled"}
+    if deadline is not None and time.monotonic() >= deadline:
+        return {"cause": "timeout", "error": "it ran out of time"}
+    return None
+
+
+def exit_of(status: int | None) -> Ending:
+    if status is None or status >= 0:
+        return {"exit_code": status}
+    return {"signal": -status, "error": f"killed by signal {-status} ({signal.strsignal(-status)})"}
+
+
+def cannot_start(error: OSError, order: Order) -> Ending:
+    if error.filename == order["dir"]:
+        return {"cause": "cannot_start", "error": f"cannot enter the folder {order['dir']}: {error.strerror}"}
+    missing = isinstance(error, FileNotFoundError)
+    why = "no such program" if missing else error.strerror
+    # A shell gives the same codes for these two cases.
+    return {"cause": "cannot_start", "exit_code": 127 if missing else 126, "error": f"{error.filename}: {why}"}
+
+
+def end_leftovers(station: Station, order: Order, ending: Ending) -> None:
+    if station.has_children and order["leftovers"] == "end":
+        station.wait_for_children(_LINGER)
+        if station.has_children:
+            names = processes.descendant_names()
+            station.end_children(order["grace"])
+            ending["leftovers"] = True
+            warn(ending, f"ended leftover processes: {', '.join(names[:_MOST_LEFTOVERS_NAMED])}")
+
+
+def warn(ending: Ending, warning: str | None) -> None:
+    if warning:
+        ending.setdefault("warnings", []).append(warning)

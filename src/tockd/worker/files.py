@@ -1,0 +1,27 @@
+"""The files that belong to one worker, in the home's `workers` folder."""
+
+import contextlib
+import os
+
+from tockd.wire.framing import connect, frame
+
+
+class WorkerFiles:
+    def __init__(self, folder: str, name: str) -> None:
+        self.journal = f"{folder}/{name}.journal"
+        self.socket = f"{folder}/{name}.sock"
+        self.script = f"{folder}/{name}.script"
+
+    def recall(self, token: str, stop: list[int]) -> None:
+        """Asks the worker to give back what it has not started of a claim, and to end the runs in `stop`.
+
+        Any process can ask. A worker that is gone has nothing left to stop.
+        """
+        with contextlib.suppress(OSError), connect(self.socket, timeout=0) as line:
+            line.settimeout(0.1)
+            line.sendall(frame({"token": token, "stop": stop}))
+
+    def remove(self) -> None:
+        for path in (self.script, self.socket, self.journal):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)

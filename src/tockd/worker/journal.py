@@ -1,0 +1,90 @@
+"""A worker's journal: the one account of what it started and how each run ended.
+
+The engine reads outcomes only from here, so a restart takes the same path as an ordinary finish. A line is one of:
+
+    {"begin": TOKEN, "version": 1}          written before anything of the claim starts
+    {"process": [PID, TICKS]}               the main process, which started no later than TICKS after boot
+    [ID, STARTED, ENDED, RESULT, ENDING]    an outcome. RESULT is JSON text or null; ENDING is null when a function
+                                            returned, else has any of exit_code, signal, cause, error, leftovers,
+                                            warnings. A later line for the same run replaces an earlier one
+    {"holding": ID, "since": TIME}          of a block, only this run is still in hand; the rest are given back
+    {"end": true, "retiring": BOOL}         no process of the claim is left; runs with no outcome are given back
+"""
+
+import json
+import os
+from typing import Any
+
+from tockd.wire.framing import frame
+from tockd.worker.caller import append_whole
+
+VERSION = 1
+
+
+class Journal:
+    """The writing end."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._claim_offset = 0
+        self._token = ""
+
+    def begin(self, token: str) -> None:
+        self._claim_offset = os.lseek(self.descriptor, 0, os.SEEK_END)
+        self._token = token
+        append_whole(self.descriptor, b'{"begin":"%s","version":%d}\n' % (token.encode(), VERSION))
+
+    def process(self, pid: int, ticks: int) -> None:
+        append_whole(self.descriptor, b'{"process":[%d,%d]}\n' % (pid, ticks))
+
+    def write(self, record: Any) -> None:
+        append_whole(self.descriptor, frame(record))
+
+    def end(self, outcome: list[Any] | None, retiring: bool) -> None:
+        end = b'{"end":true,"retiring":%s}\n' % (b"true" if retiring else b"false")
+        append_whole(self.descriptor, frame(outcome) + end if outcome else end)
+
+    def hold(self, run_id: int, since: int) -> None:
+        self.write({"holding": run_id, "since": since})
+
+    def outcomes(self) -> dict[int, list[Any]]:
+        return Account(self.descriptor, self._claim_offset, self._token).outcomes
+
+    def drop_torn_line(self) -> None:
+        """A caller that is killed while it writes leaves half a line."""
+        whole = _read_from(self.descriptor, self._claim_offset).rfind(b"\n") + 1
+        os.ftruncate(self.descriptor, self._claim_offset + whole)
+
+
+class Account:
+    """What a journal says of one claim so far."""
+
+    def __init__(self, descriptor: int, offset: int, token: str) -> None:
+        data = _read_from(descriptor, offset)
+        self.journal_size = offset + len(data)
+        self.outcomes: dict[int, list[Any]] = {}
+        self.notes: dict[str, Any] = {}
+        start = data.find(b'{"begin":"%s"' % token.encode())
+        if start >= 0:
+            for record in _parse(data[start : data.rfind(b"\n")]):
+                if type(record) is list:
+                    self.outcomes[record[0]] = record
+                else:
+                    self.notes |= record
+
+
+def _read_from(descriptor: int, offset: int) -> bytes:
+    return os.pread(descriptor, max(0, os.lseek(descriptor, 0, os.SEEK_END) - offset), offset)
+
+
+def _parse(lines: bytes) -> list[Any]:
+    records: list[Any] = []
+    try:
+        records = json.loads((b"[%s]" % lines.replace(b"\n", b",")).decode())
+    except ValueError:  # a power cut can leave the end unwritten
+        for line in lines.split(b"\n"):
+            try:
+                records.append(json.loads(line))
+            except ValueError:
+                break
+    return records

@@ -1,0 +1,56 @@
+"""Runs one command to its end."""
+
+import os
+from pathlib import Path
+
+from tockd.worker import attempt, processes
+from tockd.worker.attempt import Ending, Order
+from tockd.worker.journal import Journal
+from tockd.worker.station import Station
+
+
+class ProcessRunner:
+    def __init__(self, station: Station, journal: Journal, script_path: str) -> None:
+        self._station = station
+        self._journal = journal
+        self._script = Path(script_path)
+
+    def run(self, order: Order) -> bool:
+        """Returns whether the job left processes that are to be kept."""
+        station, run_id = self._station, order["ids"][0]
+        log = attempt.open_log(order, run_id)
+        station.on_output = lambda: log.write(station.read_output())
+        started = attempt.now()
+        try:
+            self._spawn(order)
+        except OSError as error:
+            ending = attempt.cannot_start(error, order)
+        else:
+            ending = self._supervise(order, run_id)
+        station.drain_output()
+        if not station.has_children:  # what is kept may go on writing to the log
+            attempt.warn(ending, log.close())
+            if "script" in order:
+                self._script.unlink(missing_ok=True)
+        self._journal.end([run_id, started, attempt.now(), None, ending], retiring=station.has_children)
+        return station.has_children
+
+    def _spawn(self, order: Order) -> None:
+        argv = order["argv"]
+        if "script" in order:
+            self._script.write_bytes(os.fsencode(order["script"]))
+            argv = [*argv, str(self._script)]
+        self._station.spawn(argv, order["dir"], order["env"])
+
+    def _supervise(self, order: Order, run_id: int) -> Ending:
+        station = self._station
+        self._journal.process(station.main_pid, processes.ticks_since_boot())
+        deadline = attempt.deadline_of(order)
+        while station.main_status is None:
+            if stop := attempt.reason_to_stop(station, run_id, deadline):
+                station.end_children(order["grace"])
+                return attempt.exit_of(station.main_status) | {"error": None} | stop
+            station.wait(deadline)
+        ending = attempt.exit_of(station.main_status)
+        attempt.end_leftovers(station, order, ending)
+        return ending

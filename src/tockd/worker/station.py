@@ -1,0 +1,168 @@
+"""All that a worker listens to: its engine, its children and their output. One thread, one reaper."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from tockd.wire.framing import Unframer
+from tockd.worker import processes
+
+READ_SIZE = 256 * 1024
+_KILL_AGAIN_AFTER = 0.05
+# Only a descendant that keeps writing can outlast this many reads of a pipe.
+_MAX_DRAIN_READS = 64
+# A job starts with every signal at its default, whatever Python or `nohup` has set here.
+_SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
+
+
+class Station:
+    def __init__(self, engine: socket.socket, listener: socket.socket) -> None:
+        self.attached = True  # the engine that started this worker is still there
+        self.orders: deque[dict[str, Any]] = deque()
+        self._token = ""
+        # By claim, since word to stop can overtake its order, or come when the claim is over.
+        self._stops: dict[str, set[int]] = {}
+        self.main_pid = 0  # the job's process, or the caller
+        self.main_status: int | None = None
+        self.has_children = False
+        self.on_output: Callable[[], None] = self.discard_output
+        # One pipe serves every run: nothing of a run is left to write to it when the next begins.
+        self.output, self.output_for_children = os.pipe()
+        os.set_blocking(self.output, False)
+        self._outputs = [(os.POSIX_SPAWN_DUP2, self.output_for_children, target) for target in (1, 2)]
+        self._search_path: str | None = None
+
+        self._poller = select.poll()
+        self._handlers: dict[int, Callable[[], None]] = {}
+        self._engine = engine
+        self._listener = listener
+        self._lines: list[socket.socket] = []
+        self._hear(engine)
+        self.watch(listener.fileno(), lambda: self._hear(listener.accept()[0]))
+        self.watch(self.output, lambda: self.on_output())
+        self._child_signals = processes.child_signal_pipe()
+        self.watch(self._child_signals, self._reap)
+
+    def begin(self, token: str) -> None:
+        self._token = token
+        if self._stops:
+            self._stops = {token: self._stops[token]} if token in self._stops else {}
+
+    @property
+    def recalled(self) -> bool:
+        return self._token in self._stops
+
+    def must_stop(self, run_id: int) -> bool:
+        return run_id in self._stops.get(self._token, ())
+
+    def watch(self, descriptor: int, handler: Callable[[], None]) -> None:
+        self._handlers[descriptor] = handler
+        self._poller.register(descriptor, select.POLLIN)
+
+    def unwatch(self, descriptor: int) -> None:
+        if self._handlers.pop(descriptor, None):
+            self._poller.unregister(descriptor)
+
+    def wait(self, until: float | None = None) -> None:
+        """Handles whatever happens next, or returns at the monotonic time `until`."""
+        milliseconds = None if until is None else min(max(0.0, until - time.monotonic()), 3600) * 1000
+        for descriptor, _ in self._poller.poll(milliseconds):
+            if handler := self._handlers.get(descriptor):
+                handler()
+
+    def spawn(self, argv: list[str], folder: str, env: dict[str, str]) -> None:
+        """Starts the main process, with nothing on its input and both outputs in the pipe."""
+        os.chdir(folder)
+        try:
+            # The search for the program uses this process's PATH.
+            if (search_path := env.get("PATH", os.defpath)) != self._search_path:
+                os.environ["PATH"] = self._search_path = search_path
+            self.main_pid = os.posix_spawnp(
+                argv[0], argv, env, file_actions=self._outputs, setpgroup=0, setsigdef=_SIGNALS, setsigmask=()
+            )
+        finally:
+            os.chdir("/")  # an idle worker must not keep a disk from being unmounted
+        self.main_status, self.has_children = None, True
+
+    def read_output(self) -> bytes:
+        try:
+            return os.read(self.output, READ_SIZE)
+        except BlockingIOError:
+            return b""
+
+    def discard_output(self) -> None:
+        self.read_output()
+
+    def drain_output(self) -> None:
+        for _ in range(_MAX_DRAIN_READS):
+            if not select.select([self.output], [], [], 0)[0]:
+                return
+            self.on_output()
+
+    def ring(self) -> None:
+        """Tells whoever is listening that the journal has news."""
+        for line in self._lines:
+            with contextlib.suppress(OSError):
+                line.send(b"!", socket.MSG_DONTWAIT)
+
+    def hang_up(self) -> None:
+        for line in (*self._lines, self._listener):
+            self.unwatch(line.fileno())
+            line.close()
+        self._lines.clear()
+        self.attached = False
+
+    def wait_for_children(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self.has_children and time.monotonic() < until:
+            self.wait(until)
+
+    def end_children(self, grace: float) -> None:
+        """TERM, `grace` seconds, KILL. Returns only when no descendant is left."""
+        self._signal_children(signal.SIGTERM, signal.SIGCONT)
+        self.wait_for_children(grace)
+        while self.has_children:
+            self._signal_children(signal.SIGKILL)
+            self.wait_for_children(_KILL_AGAIN_AFTER)
+
+    def _signal_children(self, *signals: int) -> None:
+        if found := processes.descendants(os.getpid()):
+            processes.signal_all(found, *signals)
+        elif self.has_children:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                for number in signals:
+                    os.killpg(self.main_pid, number)
+
+    def _hear(self, line: socket.socket) -> None:
+        unframer = Unframer()
+        self._lines.append(line)
+        self.watch(line.fileno(), lambda: self._receive(line, unframer))
+        if line is not self._engine:
+            self.ring()  # a new engine may have missed the last ring
+
+    def _receive(self, line: socket.socket, unframer: Unframer) -> None:
+        try:
+            data = line.recv(READ_SIZE)
+        except ConnectionError:
+            data = b""
+        if not data:
+            self.attached = self.attached and line is not self._engine
+            self.unwatch(line.fileno())
+            self._lines.remove(line)
+            line.close()
+        for message in unframer.feed(data):
+            if "stop" in message:
+                self._stops.setdefault(message["token"], set()).update(message["stop"])
+            else:
+                self.orders.append(message)
+
+    def _reap(self) -> None:
+        os.read(self._child_signals, 4096)
+        ended, self.has_children = processes.reap()
+        self.main_status = ended.get(self.main_pid, self.main_status)

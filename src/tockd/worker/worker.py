@@ -1,0 +1,42 @@
+"""A worker: takes one order at a time from its engine, and outlives that engine if an order is in hand."""
+
+import os
+import socket
+
+from tockd.worker import processes
+from tockd.worker.function_runner import FunctionRunner
+from tockd.worker.journal import Journal
+from tockd.worker.process_runner import ProcessRunner
+from tockd.worker.station import Station
+
+
+def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int, script_path: str) -> None:
+    """An engine gives a worker either commands or one interpreter's functions, never both."""
+    os.setsid()
+    processes.become_subreaper()
+    station, journal = Station(engine, listener), Journal(journal_descriptor)
+    commands, functions = ProcessRunner(station, journal, script_path), FunctionRunner(station, journal)
+    last_token = None
+    while station.orders or station.attached:
+        if not station.orders:
+            station.wait()
+            continue
+        order = station.orders.popleft()
+        if order["token"] == last_token:
+            continue
+        last_token = order["token"]
+        station.begin(last_token)
+        journal.begin(last_token)
+        leftovers_kept = (functions if "function" in order else commands).run(order)
+        station.ring()
+        if not station.attached:
+            os.fsync(journal_descriptor)  # it may be long before a scheduler reads it
+        if leftovers_kept:
+            # They would be mistaken for the next run's processes, so this worker stays only to log their output.
+            station.hang_up()
+            while station.has_children:
+                station.wait()
+            station.drain_output()
+            return
+        station.on_output = station.discard_output
+    functions.dismiss_caller()
