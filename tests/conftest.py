@@ -1,0 +1,31 @@
+import pytest
+from harness import ScratchSite, lacks
+from private_postgres import PostgresMissing, PrivatePostgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    try:
+        with PrivatePostgres() as server:
+            yield server
+    except PostgresMissing as missing:
+        lacks(str(missing))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue("postgres").create_database() if request.param == "postgres" else None
+
+
+@pytest.fixture
+def site(tmp_path, database_url, monkeypatch):
+    """A new site on each store, with no scheduler yet."""
+    with ScratchSite(tmp_path, database_url, monkeypatch) as scratch:
+        yield scratch
+
+
+@pytest.fixture
+def sqlite_site(tmp_path, monkeypatch):
+    """For behaviour in which the store plays no part."""
+    with ScratchSite(tmp_path, None, monkeypatch) as scratch:
+        yield scratch
