@@ -1,0 +1,151 @@
+"""Cost follows the work in hand, not the history or the runs that are for later, paused or held."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from tockd.store.connection import Access
+from tockd.store.postgres import PostgresConnection
+from tockd.store.sqlite import SqliteConnection
+
+BIG_TABLES = "runs|line|events|expiries|attempts|receipts|definitions|environments|job_versions"
+# A walk of an index in its own order stops at its LIMIT. The count of steps shows that it stops soon.
+SQLITE_SCAN = re.compile(rf"SCAN ({BIG_TABLES})\b|AUTOMATIC|TEMP B-TREE FOR .*ORDER BY")
+POSTGRES_SCAN = re.compile(
+    rf"Seq Scan on ({BIG_TABLES})\b|Sort Key: (?!moved)"
+)  # "moved": the events since the last turn
+
+
+class Recorder:
+    """Every statement with its last values, and on SQLite the most steps that it has taken."""
+
+    def __init__(self, monkeypatch):
+        self.values, self.steps = {}, Counter()
+        for kind in (SqliteConnection, PostgresConnection):
+            for name in ("rows", "execute"):
+                monkeypatch.setattr(kind, name, self._recording(getattr(kind, name)))
+
+    def _recording(self, method):
+        def recorded(db, sql, *values):
+            self.values[sql] = values
+            if not isinstance(db, SqliteConnection):
+                return method(db, sql, *values)
+            steps = []
+            db._db.set_progress_handler(lambda: bool(steps.append(1)), 10)
+            try:
+                return method(db, sql, *values)
+            finally:
+                db._db.set_progress_handler(None)
+                self.steps[sql] = max(self.steps[sql], 10 * len(steps))
+
+        return recorded
+
+
+def pile_up(client, size):
+    client.call("queue.set", {"name": "shut", "paused": True})
+    client.submit_many([{"python": "os:getpid", "on_lost": "retry"}] * size * 5)
+    client.wait()
+    for more in ({"hold": True}, {"delay": "300d"}, {"queue": "shut"}):
+        client.submit_many({"shell": "true", "priority": number % 2, **more} for number in range(size))
+
+
+def turns(client, clock):
+    client.call("queue.set", {"name": "narrow", "limit": 1})
+    client.apply({"name": "tick", "schedule": "* * * * *", "overlap": "wait", "shell": "true", "keep": "30s"})
+    flaky = {"shell": "false", "retry": {"times": 1, "delay": 0}}
+    client.submit({"steps": [{"shell": "echo"}, flaky, {"shell": "true"}], "timeout": "1h", "keep": "30s"})
+    client.submit_many([{"shell": "true", "queue": "narrow"}] * 3)
+    client.submit_many({"python": "operator:neg", "args": [number], "on_lost": "retry"} for number in range(10))
+    delayed, held, unwanted = client.submit_many([{"shell": "true", "delay": 30}] * 3)
+    client.submit({"shell": "true"}, key=f"key {delayed.id}")
+    held.hold()
+    held.release()
+    client.call("run.edit", {"id": delayed.id, "priority": 1})
+    client.call("run.remove", {"ids": [unwanted.id]})
+    for _ in range(2):
+        client.wait()
+        clock.advance(60)
+    client.wait()
+    client.call("run.rerun", {"id": delayed.id})
+    client.wait()
+
+
+def listings(client, _):
+    for selection in ({}, {"state": "failed"}, {"state": "held"}, {"state": "running"}, {"job": "tick"}):
+        client.runs(limit=5, **selection)
+    for queue in ("default", "shut", "narrow"):
+        client.runs(limit=5, queue=queue)
+    newest = client.run(client.runs(limit=1)[0]["id"])
+    client.runs(limit=5, before=newest.id // 2)
+    newest.info()
+    newest.log()
+    client.call("job.list")
+    client.call("event.list", {"limit": 5})
+
+
+def test_no_statement_scans_or_sorts_a_big_table(site, clock, monkeypatch):
+    with site.serving_on(clock) as engine:
+        pile_up(site.client, 400)
+        if site.url:
+            engine.site.database.transact(Access.WRITE, lambda db, _: db.execute("ANALYZE"))
+        recorder = Recorder(monkeypatch)
+        turns(site.client, clock)
+        listings(site.client, clock)
+        queries = {sql: values for sql, values in recorder.values.items() if re.search(rf"\b({BIG_TABLES})\b", sql)}
+        plans = engine.site.database.transact(
+            Access.WRITE, lambda db, _: {sql: db.explain(sql, *values) for sql, values in queries.items()}
+        )
+    assert len(plans) > 30
+    assert [f"{sql}\n{plan}" for sql, plan in plans.items() if reads_too_much(sql, plan, site.url)] == []
+
+
+def reads_too_much(sql, plan, on_postgres):
+    if on_postgres:
+        return POSTGRES_SCAN.search(plan) and "= ANY" not in plan  # sorting the rows of given ids is work in hand
+    found = SQLITE_SCAN.search(plan)
+    return found and not (found[1] and re.search(r"ORDER BY \w+( DESC)? LIMIT", sql) and "TEMP" not in plan)
+
+
+def hold_back_runs_of_the_job(client, size):
+    client.apply({"name": "single", "overlap": "skip", "shell": "true"})
+    for _ in range(size // 4):
+        client.trigger("single", delay="300d")
+        client.trigger("single", hold=True)
+
+
+def trigger_the_job(client, _):
+    assert client.trigger("single").wait().state == "succeeded"
+
+
+def list_succeeded(client, _):
+    assert len(client.runs(limit=5, state="succeeded")) == 5
+
+
+def list_by_state_and_queue(client, _):
+    client.runs(limit=5, state="waiting", queue="narrow")
+    client.runs(limit=5, state="running", queue="shut")
+
+
+@pytest.mark.parametrize(
+    ("grow", "work"),
+    [
+        (pile_up, turns),
+        (pile_up, listings),
+        (pile_up, list_succeeded),
+        (pile_up, list_by_state_and_queue),
+        (hold_back_runs_of_the_job, trigger_the_job),
+    ],
+)
+def test_the_steps_of_a_statement_do_not_grow(sqlite_site, clock, monkeypatch, grow, work):
+    def steps_beside(size):
+        grow(sqlite_site.client, size)
+        with monkeypatch.context() as patch:
+            recorder = Recorder(patch)
+            work(sqlite_site.client, clock)
+        return recorder.steps
+
+    with sqlite_site.serving_on(clock):
+        few, many = steps_beside(10), steps_beside(800)
+    assert sum(many.values())
+    assert {sql[-160:]: (few[sql], steps) for sql, steps in many.items() if steps > 2 * few[sql] + 1000} == {}
