@@ -46,9 +46,9 @@ def test_files_past_a_limit_or_that_can_never_run_are_refused(sqlite_site):
     files = {
         "never.yaml": ('schedule: "0 0 30 2 *"\nshell: echo', "schedule"),
         "zone.yaml": ("timezone: Europe/Stokholm\nshell: echo", "Europe/Stockholm"),
-        "deep.yaml": ("meta: " + "[" * 5000 + "]" * 5000, "limit"),
-        "aliases.yaml": (f"shell: echo\nmeta:\n  a0: &a0 [x]\n{aliases}", "limit"),
-        "huge.yaml": ("shell: echo\n#" + "x" * 20_000_000, "limit"),
+        "deep.yaml": ("meta: " + "[" * 5000 + "]" * 5000, "more than 64 levels"),
+        "aliases.yaml": (f"shell: echo\nmeta:\n  a0: &a0 [x]\n{aliases}", "counting aliases"),
+        "huge.yaml": ("shell: echo\n#" + "x" * 20_000_000, "limit of 10 MB"),
         "empty.yaml": ("", "no job"),
     }
     for name, (text, _) in files.items():
