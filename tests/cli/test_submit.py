@@ -56,7 +56,7 @@ def test_from_names_the_bad_line_and_stores_nothing(served):
         ("{oops", "JSON"),
         ("[1]", "mapping"),
         ('{"shell": "true", "at": "never"}', "never"),
-        ('{"shell": "true", "priority": NaN}', "priority"),
+        ('{"shell": "true", "priority": NaN}', "JSON has no NaN"),
     ]:
         served.write("jobs.jsonl", f'{{"shell": "true"}}\n{{"shell": "true"}}\n\n{line}\n')
         error = served.tockd("submit", "--from", "jobs.jsonl", status=2).stderr

@@ -55,9 +55,12 @@ def main() -> int:
         return error.exit_status
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # `tockd ls | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush it again on exit
+        if isinstance(error, BrokenPipeError):  # `tockd ls | head`
+            return 141
+        print(f"tockd: {error}", file=sys.stderr)
+        return 1
     return status
 
 

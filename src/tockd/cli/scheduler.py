@@ -59,11 +59,11 @@ def stop(command: Command) -> None:
     import fcntl
     import signal
 
-    command.parse(shows=False)
+    command.parse()
     try:
         before = command.transport.scheduler.call("site.status", {})
     except NoScheduler as absent:
-        print(absent)
+        command.show({"up": False}, absent.__str__)
         return
     os.kill(before["pid"], signal.SIGTERM)
     until = time.monotonic() + _PATIENCE
@@ -77,7 +77,7 @@ def stop(command: Command) -> None:
                     raise Unreachable(f"the scheduler (pid {before['pid']}) has not stopped yet") from None
                 time.sleep(_POLL_SECONDS)
     going_on = f"; {before['busy']} running now will go on, and be recorded at the next start" if before["busy"] else ""
-    print(f"the scheduler has stopped{going_on}")
+    command.show({"up": False, "busy": before["busy"]}, lambda: f"the scheduler has stopped{going_on}")
 
 
 def status(command: Command) -> int:

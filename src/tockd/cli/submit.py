@@ -76,14 +76,18 @@ def _store(command: Command, specs: list[Any], numbered: bool) -> list[int]:
     return from_spans(command.call("run.submit", {"entries": entries, "environment": dict(os.environ)}))
 
 
+def _not_json(word: str) -> None:
+    raise ValueError(f"JSON has no {word}")
+
+
 def _store_lines(command: Command, path: str, options: dict[str, Any]) -> list[int]:
     numbers, specs = [], []
     for number, line in enumerate(_read_text(path).split("\n"), start=1):
         if line.strip():
             try:
-                spec = json.loads(line)
+                spec = json.loads(line, parse_constant=_not_json)
             except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "nested too deeply")
+                cause = "nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
                 raise Invalid(f"{path}:{number}: wants one JSON object on each line: {cause}") from None
             numbers.append(number)
             specs.append(options | spec if isinstance(spec, dict) else spec)

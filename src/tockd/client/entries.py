@@ -18,7 +18,10 @@ START_KEYS = ("at", "delay", "hold", "key", "date")
 
 
 def entries_of(specs: Iterable[Mapping[str, Any]], numbered: bool) -> list[dict[str, Any]]:
-    folder = os.getcwd()
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:
+        raise Invalid("the current folder has been removed, so a run cannot start in it") from None
     entries: list[dict[str, Any]] = []
     previous = None
     for position, spec in enumerate(specs):
@@ -63,7 +66,8 @@ def _without_arguments(spec: Mapping[str, Any]) -> tuple[dict[str, Any], str | N
     if not hasattr(spec, "keys"):
         raise Invalid.listing([((), f"wants a job mapping; got {type(spec).__name__}")])
     job = dict(spec)
-    args, kwargs = job.get("args") or [], job.get("kwargs") or {}
+    args = [] if job.get("args") is None else job["args"]
+    kwargs = {} if job.get("kwargs") is None else job["kwargs"]
     if "python" not in job or not isinstance(args, list | tuple) or not isinstance(kwargs, dict):
         return job, None  # whatever is wrong with it, validation will say
     job.pop("args", None)
@@ -73,5 +77,5 @@ def _without_arguments(spec: Mapping[str, Any]) -> tuple[dict[str, Any], str | N
 
 def _entry(job: dict[str, Any], folder: str) -> dict[str, Any]:
     entry = {key: start_option(job[key]) for key in START_KEYS if job.get(key) is not None}
-    entry["job"] = resolve_paths({key: value for key, value in job.items() if key not in START_KEYS}, folder)
+    entry["job"] = resolve_paths({key: start_option(job[key]) for key in job if key not in START_KEYS}, folder)
     return entry

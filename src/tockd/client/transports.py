@@ -152,10 +152,17 @@ class LocalTransport:
 
     def call(self, name: str, payload: Any) -> Any:
         receipt = new_receipt()
-        try:
-            return self.scheduler.call(name, payload, receipt)
-        except NoScheduler:
-            pass
+        began = time.monotonic()
+        while True:
+            try:
+                return self.scheduler.call(name, payload, receipt)
+            except NoScheduler:
+                # A job is not given the database's password, so it waits for its scheduler to come back.
+                if self.url or "TOCKD_WORKER" not in os.environ or not os.path.exists(self.home.postgres_mark):
+                    break
+            if name == "run.wait" and time.monotonic() - began > payload["seconds"]:
+                return {"done": False, "open": payload["ids"], "unsuccessful": []}
+            time.sleep(0.1)
         if os.getpid() not in self._direct:
             self._direct[os.getpid()] = DirectTransport.open(self.home, self.url)
         return self._direct[os.getpid()].call(name, payload, receipt)

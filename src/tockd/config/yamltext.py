@@ -11,7 +11,7 @@ from typing import Any
 
 from yaml import CBaseLoader, MarkedYAMLError, events, parse
 
-from tockd.config.yamltree import Node, Refusal, TreeBuilder, to_data
+from tockd.config.yamltree import MAX_DEPTH, Node, Refusal, TreeBuilder, to_data
 from tockd.wire.errors import Invalid, describe_problem
 
 MAX_FILE_BYTES = 10 * 2**20
@@ -184,6 +184,8 @@ def _whole_characters(text: str, line: int) -> str:
 def _syntax_refusal(error: MarkedYAMLError, text: str) -> Refusal:
     mark: Any = error.problem_mark or error.context_mark
     line = mark.line + 1
+    if "nesting depth" in (error.problem or ""):  # the parser's own limit, when it reads ahead
+        return Refusal(line, f"nested more than {MAX_DEPTH} levels deep")
     cause = f"not valid YAML: {error.problem or error.context}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"

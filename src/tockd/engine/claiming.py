@@ -73,7 +73,7 @@ def _must_wait_for_its_job(tx: Transaction, run: Run, definition: Definition) ->
     overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
     if not run.job_id or run.attempt or overlap == "allow":
         return False
-    return runs.in_the_way_of(tx.db, run, tx.now) is not None
+    return runs.in_the_way_of(tx.db, run) is not None
 
 
 def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run, definition: Definition) -> Start | None:

@@ -130,7 +130,7 @@ def _step_of(tx: Transaction, group: Run, node: Node, run_id: int) -> Run:
         created_by=group.created_by,
         created_at=tx.now,
         name=node.name,
-        queue=node.step.queue,
+        queue=node.queue,
         priority=group.priority if node.step.priority is None else node.step.priority,
         parent_id=group.id,
         root_id=group.root_id or group.id,

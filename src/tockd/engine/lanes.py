@@ -22,18 +22,22 @@ class Lane:
         self._root_id = root_id
         self._entries: deque[Entry] = deque()
         self._read = 0
+        self._seen: set[int] = set()
         self._read_all = False
         self._emptied: list[int] = []
         self._shortened: Entry | None = None
-        self._parked: list[tuple[int, str]] = []
+        self._parked: list[tuple[Run, str]] = []
 
     def first(self, likely_wanted: int) -> Run | None:
         """The run that stands for the next entry."""
-        if not self._entries and not self._read_all:
+        while not self._entries and not self._read_all:
             limit = max(likely_wanted, min(self._read, 500)) + 1
-            self._entries += line.ready(self._tx.db, self._queue, self._root_id, limit, self._read)
-            self._read += len(self._entries)
-            self._read_all = len(self._entries) < limit
+            page = line.ready(self._tx.db, self._queue, self._root_id, limit, self._read)
+            self._read += len(page)
+            self._read_all = len(page) < limit
+            # On PostgreSQL a submit can commit between two pages, which pushes the end of one into the next.
+            self._entries += [entry for entry in page if entry.last.id not in self._seen]
+            self._seen.update(entry.last.id for entry in page)
         return self._entries[0].last if self._entries else None
 
     def take(self, most: int) -> tuple[Lot, list[str | None]]:
@@ -58,14 +62,14 @@ class Lane:
         return Lot(like if ids == [like.id] else like.twin(ids[0]), ids), inputs
 
     def park(self, awaits: str) -> None:
-        self._parked.append((self._entries.popleft().last.id, awaits))
+        self._parked.append((self._entries.popleft().last, awaits))
 
     def save(self) -> None:
         line.drop(self._tx.db, self._emptied)
         if self._shortened:
             line.shorten(self._tx.db, self._shortened.last.id, self._shortened.first_id)
-        for last_id, awaits in self._parked:
-            line.park(self._tx.db, last_id, awaits)
+        for last, awaits in self._parked:
+            line.park(self._tx.db, last, awaits)
 
 
 class Lanes:

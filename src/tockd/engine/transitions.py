@@ -11,6 +11,8 @@ from tockd.model.states import FINAL, HELD, TRANSITIONS, State
 from tockd.store import line, runs
 from tockd.wire.spans import to_spans
 
+_ANY_TIME = 2**62
+
 Varying = Mapping[str, Sequence[Any]]
 
 
@@ -46,7 +48,7 @@ def announce(tx: Transaction, lot: Lot) -> None:
 
 def make_way(tx: Transaction, run: Run) -> None:
     """Lets the next run of the same job try again, now that this one is out of its way."""
-    if run.job_id and line.wake_oldest(tx.db, line.after_job(run.job_id)):
+    if run.job_id and line.wake(tx.db, line.after_job(run.job_id), _ANY_TIME, 1):
         tx.made_ready(run.priority)
 
 

@@ -49,6 +49,7 @@ def take_turn(
     if looking:
         agenda.look_at = clock + (_LONE_LOOK_SECONDS if root_id else _LOOK_SECONDS)
         _look_around(tx, agenda, pool, root_id)
+        reports = [*reports, *pool.reports()]  # what ended unseen must be known before timers and schedules fire
     for report in reports:
         settle(tx, pool, report)
     for request in requests:

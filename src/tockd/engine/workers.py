@@ -83,6 +83,7 @@ class Worker:
             if trusted and (survivors := processes.left_by(self.name, notes.get("process"))):
                 processes.signal_all(survivors, signal.SIGKILL)
                 return None
+            notes, outcomes = self._read(claim)  # a caller may have written more before it went
             _mark_lost(claim, lot, notes, outcomes, trusted)
         elif claim.ahead and "holding" in notes:
             outcomes.pop(notes["holding"], None)  # it counts only once the worker has seen to its leftovers

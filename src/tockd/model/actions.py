@@ -24,6 +24,12 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _names_a_program(words: list[str]) -> list[str]:
+    if not words[0]:
+        raise ValueError("its first word, the program, is empty")
+    return words
+
+
 def _url(text: str) -> str:
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -44,7 +50,7 @@ def _one_line(text: str) -> str:
 
 
 FunctionName = Annotated[Text, AfterValidator(_function_name)]
-Arguments = Annotated[list[Text], Field(min_length=1)]
+Arguments = Annotated[list[Text], Field(min_length=1), AfterValidator(_names_a_program)]
 Interpreter = Annotated[Arguments, BeforeValidator(_words)]
 HttpToken = Annotated[str, AfterValidator(_http_token)]
 OneLine = Annotated[Text, AfterValidator(_one_line)]

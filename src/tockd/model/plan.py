@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tockd.model.job import Job
 from tockd.model.policies import ExitCodes
+from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.states import Kind
 from tockd.model.step import Step
 
@@ -44,6 +45,7 @@ class Node:
     name: str | None
     kind: Kind
     settings: Inherited
+    queue: str | None  # none where an enclosing group holds a place in it, or the step would wait for its own run
     children: list["Node"] = field(default_factory=list)
     needs: list[int] = field(default_factory=list)  # indexes among its siblings
     followers: list[int] = field(default_factory=list)
@@ -53,14 +55,16 @@ class Plan:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.nodes: dict[str, Node] = {}
-        self.root = self._compile(job, "", 0, job.name, Inherited())
+        self.root = self._compile(job, "", 0, job.name, Inherited(), {job.queue or DEFAULT_QUEUE})
 
-    def _compile(self, step: Step, path: str, index: int, name: str | None, outer: Inherited) -> Node:
-        node = Node(step, path, index, name, "group" if step.steps else "action", outer.below(step))
+    def _compile(self, step: Step, path: str, index: int, name: str | None, outer: Inherited, joined: set[str]) -> Node:
+        queue = None if step.queue in joined else step.queue
+        node = Node(step, path, index, name, "group" if step.steps else "action", outer.below(step), queue)
+        joined = joined | {queue} if queue else joined
         self.nodes[path] = node
         for position, inner in enumerate(step.steps or ()):
             inner_name = inner.name or f"step{position + 1}"
-            child = self._compile(inner, f"{path}/{position}", position, inner_name, node.settings)
+            child = self._compile(inner, f"{path}/{position}", position, inner_name, node.settings, joined)
             if position:
                 child.needs.append(position - 1)
                 node.children[-1].followers.append(position)

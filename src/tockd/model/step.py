@@ -14,6 +14,7 @@ from tockd.model.problems import Misplaced
 
 MAX_STEPS_IN_GROUP = 10_000
 _LONGEST_SUMMARY = 80
+_TEMPLATE = re.compile(r"\{\{\s*(param|row)s?\.(\w+)\s*\}\}")
 
 ACTIONS = ("shell", "exec", "script", "python", "http", "steps")
 _ONLY_FOR = {
@@ -81,6 +82,13 @@ class Step(Shape):
         for key, actions in _ONLY_FOR.items():
             if given[0] not in actions and getattr(self, key) is not None:
                 raise Misplaced(f'has no meaning for "{given[0]}"', key)
+        return self
+
+    @model_validator(mode="after")
+    def _no_template_in_shell(self) -> Self:
+        if found := _TEMPLATE.search(self.shell or ""):
+            variable = f"{found[1]}_{found[2]}".upper()
+            raise Misplaced(f'shell text is not a template: for {found[0]} write "${variable}"', "shell")
         return self
 
     @model_validator(mode="after")

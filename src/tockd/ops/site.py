@@ -10,6 +10,7 @@ from tockd.engine.stopping import recall
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, QueueLimit, RunId, Shape
 from tockd.model.run import DEFAULT_QUEUE
+from tockd.model.states import HELD, RUNNING, WAITING
 from tockd.ops.registry import operation
 from tockd.ops.service import Service
 from tockd.ops.views import time_view
@@ -26,11 +27,10 @@ class Nothing(Shape):
 @operation("queue.list", "GET /queues", "viewer", Access.READ)
 def list_queues(tx: Transaction, request: Nothing) -> Any:
     switches = queues.every(tx.db)
-    counts = {(queue, state): count for queue, state, count in runs.unfinished_counts(tx.db)}
-    names = {DEFAULT_QUEUE, *switches, *tx.site.settings.queues, *(queue for queue, _ in counts)}
+    names = {DEFAULT_QUEUE, *switches, *tx.site.settings.queues, *runs.queues_in_use(tx.db)}
     return [
         _queue_view(tx, name, switches.get(name, QueueSwitches()))
-        | {state: counts.get((name, state), 0) for state in ("running", "waiting", "held")}
+        | {state: runs.count_in_queue(tx.db, name, state) for state in (RUNNING, WAITING, HELD)}
         for name in sorted(names)
     ]
 

@@ -99,7 +99,7 @@ def waiting_for(tx: Transaction, run: Run) -> str | None:
         return f"{'its next attempt' if run.attempt else 'its time'}, {to_rfc3339(run.due_at)}"
     entry = line.holding(tx.db, run.id)
     if entry and run.job_id and entry[2] == line.after_job(run.job_id):
-        return f"run {runs.in_the_way_of(tx.db, run, tx.now)} of the same job to end"
+        return f"run {runs.in_the_way_of(tx.db, run)} of the same job to end"
     if entry and run.queue:
         switches = queues.get(tx.db, run.queue)
         limit = switches.limit or tx.site.settings.queue_limit(run.queue)

@@ -14,6 +14,7 @@ from tockd.ops.lookup import no_such_run
 from tockd.ops.registry import operation
 from tockd.ops.service import Service
 from tockd.store import line, runs
+from tockd.store.connection import Access
 from tockd.wire.errors import Conflict
 
 MAX_WAIT_SECONDS = 60
@@ -35,6 +36,8 @@ def wait(service: Service, request: Wait) -> Any:
     """
     until = time.monotonic() + request.seconds
     engine = service.engine if service.engine and request.worker in service.engine.pool.names else None
+    if engine and (awaited := request.ids):  # or the lent slot would go to one more run that waits
+        service.transact(Access.WRITE, "", lambda tx: line.bring_forward(tx.db, awaited))
     with engine.slot_lent(request.worker) if engine and request.worker else contextlib.nullcontext():
         if request.ids is not None:
             return _wait_for_runs(service, request.ids, until)

@@ -5,6 +5,8 @@ from tockd.store.connection import Connection, Row
 
 def append(db: Connection, at: int, changes: str) -> None:
     """Only with the turn's lock, which is what gives events one order and no gaps."""
+    if not db.appends_take_the_lock:
+        number_the_rest(db)  # a submit that this transaction has seen must come before it
     db.execute("INSERT INTO events VALUES ((SELECT coalesce(max(seq), 0) + 1 FROM events), ?, ?)", at, changes)
 
 

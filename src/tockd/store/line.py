@@ -103,8 +103,17 @@ def remove(db: Connection, run_id: int) -> bool:
     return True
 
 
-def park(db: Connection, last_id: int, awaits: str) -> None:
-    db.execute("UPDATE line SET awaits = ? WHERE last_id = ?", awaits, last_id)
+def bring_forward(db: Connection, run_ids: Sequence[int]) -> None:
+    """To the front of their priority, newest first, so that a tree of waiting tasks is worked depth first."""
+    reached = 0
+    for run_id in sorted(run_ids):
+        if run_id > reached and (entry := holding(db, run_id)):
+            reached = entry[1]
+            db.execute("UPDATE line SET due_at = -last_id WHERE last_id = ? AND awaits IS NULL", reached)
+
+
+def park(db: Connection, last: Run, awaits: str) -> None:
+    db.execute("UPDATE line SET awaits = ?, due_at = ? WHERE last_id = ?", awaits, last.due_at, last.id)
 
 
 def wake(db: Connection, awaits: str, due_by: int, limit: int) -> int:
@@ -113,11 +122,6 @@ def wake(db: Connection, awaits: str, due_by: int, limit: int) -> int:
             SELECT last_id FROM line WHERE awaits = ? AND due_at <= ? ORDER BY due_at, last_id LIMIT ?)""",
         *(awaits, due_by, limit),
     )
-
-
-def wake_oldest(db: Connection, awaits: str) -> int:
-    sql = "UPDATE line SET awaits = NULL WHERE last_id = (SELECT min(last_id + 0) FROM line WHERE awaits = ?)"
-    return db.execute(sql, awaits)
 
 
 def timed_out_groups(db: Connection, now: int, limit: int) -> list[int]:

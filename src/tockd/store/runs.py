@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tockd.model.run import DEFAULT_QUEUE, FIELDS, Run, values_of
-from tockd.model.states import SUCCEEDED, State
+from tockd.model.run import FIELDS, Run, values_of
+from tockd.model.states import TRANSITIONS, State
 from tockd.store.connection import Connection, Row
 from tockd.wire.framing import to_json
 
@@ -13,6 +13,7 @@ COLUMNS = ", ".join(f"runs.{name}" for name in FIELDS)
 ATTEMPT_FIELDS = ("attempt", "state", "reason", "exit_code", "signal", "error", "started_at", "ended_at", "node")
 
 _SELECT = f"SELECT {COLUMNS} FROM runs"
+_OF_JOB = "SELECT id FROM runs WHERE job_id = ?1 AND ended_at IS NULL AND state <> 'held'"
 _BY_ID = f"{_SELECT} WHERE id = ?"
 
 
@@ -26,15 +27,12 @@ class Filter:
     before: int | None = None
 
     def clause(self) -> tuple[str, list[Any]]:
-        # Each partial index's condition is spelled out, as the planners do not infer it from a bound value.
-        terms = {
-            "state = ?" if self.state == SUCCEEDED else "state <> 'succeeded' AND state = ?": self.state,
-            "job_id IS NOT NULL AND job = ?": self.job,
-            "queue = ?" if self.queue == DEFAULT_QUEUE else "queue <> 'default' AND queue = ?": self.queue,
-            "id < ?": self.before,
-        }
+        """All but the state."""
+        # Spelled so that only the narrowest index fits.
+        top_level = "job_id IS NOT NULL" if self.job else "parent_id + 0 IS NULL" if self.queue else "parent_id IS NULL"
+        terms = {"job = ?": self.job, "queue || '' = ?" if self.job else "queue = ?": self.queue, "id < ?": self.before}
         given = {term: value for term, value in terms.items() if value is not None}
-        return " AND ".join(("parent_id IS NULL", *given)), list(given.values())
+        return " AND ".join((top_level, *given)), list(given.values())
 
 
 def insert(db: Connection, like: Run, varying: Mapping[str, Sequence[Any]]) -> None:
@@ -90,44 +88,56 @@ def unfinished_children(db: Connection, parent_id: int) -> list[int]:
 
 def under_way_for_job(db: Connection, job_id: int, now: int) -> list[int]:
     """Runs of the job that have begun or are due. One that is held, or is for a later time, is in no one's way."""
-    sql = """SELECT id FROM runs WHERE job_id = ? AND ended_at IS NULL
-        AND state <> 'held' AND (attempt > 0 OR due_at <= ?) ORDER BY id"""
+    sql = f"{_OF_JOB} AND attempt > 0 UNION ALL {_OF_JOB} AND attempt = 0 AND due_at <= ?2"
     return [row[0] for row in db.rows(sql, job_id, now)]
 
 
-def in_the_way_of(db: Connection, run: Run, now: int) -> int | None:
-    """A run of the same job that has begun, or else that came earlier and is due."""
-    sql = """SELECT id FROM runs WHERE job_id = ?1 AND ended_at IS NULL AND id <> ?2
-        AND state <> 'held' AND (attempt > 0 OR (id < ?2 AND due_at <= ?3)) ORDER BY id LIMIT 1"""
-    found: int | None = db.value(sql, run.job_id, run.id, now)
+def in_the_way_of(db: Connection, run: Run) -> int | None:
+    """A run of the same job that has begun, or else that was due earlier."""
+    sql = f"""{_OF_JOB} AND attempt > 0 AND id <> ?2
+        UNION ALL {_OF_JOB} AND attempt = 0 AND (due_at, id) < (?3, ?2) LIMIT 1"""
+    found: int | None = db.value(sql, run.job_id, run.id, run.due_at)
     return found
 
 
 def running_in_queue(db: Connection, queue: str) -> int:
     """Counts blocks claimed ahead too: the queue may have had no limit when they were claimed."""
     count: int = db.value(
-        """SELECT (SELECT count(*) FROM runs WHERE state <> 'succeeded' AND state = 'running' AND queue || '' = ?1)
+        """SELECT (SELECT count(*) FROM runs WHERE queue = ?1 AND state = 'running')
             + (SELECT count(*) FROM claims WHERE ahead = 1 AND queue = ?1)""",
         queue,
     )
     return count
 
 
-def unfinished_counts(db: Connection) -> list[Row]:
-    """Rows of queue, state and count."""
-    return db.rows(
-        """SELECT queue, state, count(*) FROM runs WHERE state <> 'succeeded'
-        AND state IN ('held', 'waiting', 'running') AND queue IS NOT NULL GROUP BY queue, state"""
-    )
+def queues_in_use(db: Connection) -> list[str]:
+    sql = """WITH RECURSIVE names(name) AS (
+            SELECT min(queue) FROM runs WHERE queue IS NOT NULL
+            UNION ALL
+            SELECT (SELECT min(queue) FROM runs WHERE queue > name) FROM names WHERE name IS NOT NULL
+        ) SELECT name FROM names WHERE name IS NOT NULL"""
+    return [row[0] for row in db.rows(sql)]
+
+
+def count_in_queue(db: Connection, queue: str, state: State) -> int:
+    total: int = db.value("SELECT count(*) FROM runs WHERE queue = ? AND state = ?", queue, state)
+    return total
 
 
 def select(db: Connection, which: Filter, limit: int) -> list[Run]:
     clause, params = which.clause()
-    return [Run(*row) for row in db.rows(f"{_SELECT} WHERE {clause} ORDER BY id DESC LIMIT ?", *params, limit)]
+    wanted = [which.state] if which.state else list(TRANSITIONS)
+    newest = f"SELECT * FROM (SELECT id FROM runs WHERE state = ? AND {clause} ORDER BY id DESC LIMIT ?) AS newest"
+    rows = db.rows(
+        " UNION ALL ".join([newest] * len(wanted)), *(p for state in wanted for p in (state, *params, limit))
+    )
+    return get_many(db, sorted(row[0] for row in rows)[-limit:])[::-1]
 
 
 def count(db: Connection, which: Filter) -> int:
     clause, params = which.clause()
+    if which.state:
+        clause, params = f"{clause} AND state = ?", [*params, which.state]
     total: int = db.value(f"SELECT count(*) FROM runs WHERE {clause}", *params)
     return total
 

@@ -49,8 +49,11 @@ def read_or_create(path: str, content: bytes) -> bytes:
             os.link(draft, path)
         except FileExistsError:
             pass
+        except OSError as error:
+            raise Unreachable(f"cannot write {path}: {error.strerror}") from None
         finally:
-            os.unlink(draft)
+            if os.path.exists(draft):
+                os.unlink(draft)
         sync_folder(os.path.dirname(path))
     with open(path, "rb") as existing:
         return existing.read()

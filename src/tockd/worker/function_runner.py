@@ -24,7 +24,8 @@ _EXIT_GRACE = 1.0
 
 
 class FunctionRunner:
-    def __init__(self, station: Station, journal: Journal) -> None:
+    def __init__(self, station: Station, journal: Journal, journal_path: str) -> None:
+        self._journal_path = journal_path
         self._station = station
         self._journal = journal
         self._tickets, self._ticket_slot = os.pipe()
@@ -75,7 +76,7 @@ class FunctionRunner:
         except OSError as error:
             self._journal.write([order["ids"][0], started, started, None, attempt.cannot_start(error, order)])
             return
-        self._journal.process(station.main_pid, processes.ticks_since_boot())
+        self._journal.process(station.main_pid, processes.ticks_since_boot(), station.output_inode)
         self._issued = os.write(self._ticket_slot, bytes(len(order["ids"])))
         self._send(line, order)
         stop = self._supervise()
@@ -137,8 +138,10 @@ class FunctionRunner:
 
     def _spawn_caller(self) -> socket.socket:
         order, station = self._order, self._station
+        # Opened anew, so that a caller which outlives its worker does not hold the journal's lock.
+        journal = os.open(self._journal_path, os.O_WRONLY | os.O_APPEND)
         ours, theirs = socket.socketpair()
-        shared = (theirs.fileno(), self._tickets, station.output, self._journal.descriptor)
+        shared = (theirs.fileno(), self._tickets, station.output, journal)
         try:
             for descriptor in shared:
                 os.set_inheritable(descriptor, True)
@@ -151,6 +154,7 @@ class FunctionRunner:
             for descriptor in shared:
                 os.set_inheritable(descriptor, False)
             theirs.close()
+            os.close(journal)
         ours.setblocking(False)
         self._line, self._unframer, self._calls_made = ours, Unframer(), 0
         station.watch(ours.fileno(), lambda: self._hear(ours))

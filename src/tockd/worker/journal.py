@@ -3,7 +3,7 @@
 The engine reads outcomes only from here, so a restart takes the same path as an ordinary finish. A line is one of:
 
     {"begin": TOKEN, "version": 1}          written before anything of the claim starts
-    {"process": [PID, TICKS]}               the main process, which started no later than TICKS after boot
+    {"process": [PID, TICKS, PIPE]}         the main process, its latest possible start, and its output's inode
     [ID, STARTED, ENDED, RESULT, ENDING]    an outcome. RESULT is JSON text or null; ENDING is null when a function
                                             returned, else has any of exit_code, signal, cause, error, leftovers,
                                             warnings. A later line for the same run replaces an earlier one
@@ -34,8 +34,8 @@ class Journal:
         self._token = token
         append_whole(self.descriptor, b'{"begin":"%s","version":%d}\n' % (token.encode(), VERSION))
 
-    def process(self, pid: int, ticks: int) -> None:
-        append_whole(self.descriptor, b'{"process":[%d,%d]}\n' % (pid, ticks))
+    def process(self, pid: int, ticks: int, pipe: int) -> None:
+        append_whole(self.descriptor, b'{"process":[%d,%d,%d]}\n' % (pid, ticks, pipe))
 
     def write(self, record: Any) -> None:
         append_whole(self.descriptor, frame(record))

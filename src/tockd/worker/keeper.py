@@ -60,8 +60,7 @@ class Keeper:
             self._engine.close()
             for descriptor in (*self._journals.values(), self._child_signals, signal.set_wakeup_fd(-1)):
                 os.close(descriptor)
-            script = WorkerFiles(self._folder, name).script
-            work(socket.socket(fileno=line), socket.socket(fileno=listener), journal, script)
+            work(socket.socket(fileno=line), socket.socket(fileno=listener), journal, WorkerFiles(self._folder, name))
             status = 0
         except BaseException:
             traceback.print_exc()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tockd.worker import attempt, processes
 from tockd.worker.attempt import Ending, Order
+from tockd.worker.caller import append_whole
 from tockd.worker.journal import Journal
 from tockd.worker.station import Station
 
@@ -38,13 +39,19 @@ class ProcessRunner:
     def _spawn(self, order: Order) -> None:
         argv = order["argv"]
         if "script" in order:
-            self._script.write_bytes(os.fsencode(order["script"]))
+            self._write_script(os.fsencode(order["script"]))
             argv = [*argv, str(self._script)]
         self._station.spawn(argv, order["dir"], order["env"])
 
+    def _write_script(self, text: bytes) -> None:
+        """Waits out a full disk, as the journal does."""
+        descriptor = os.open(self._script, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        append_whole(descriptor, text)
+        os.close(descriptor)
+
     def _supervise(self, order: Order, run_id: int) -> Ending:
         station = self._station
-        self._journal.process(station.main_pid, processes.ticks_since_boot())
+        self._journal.process(station.main_pid, processes.ticks_since_boot(), station.output_inode)
         deadline = attempt.deadline_of(order)
         while station.main_status is None:
             if stop := attempt.reason_to_stop(station, run_id, deadline):

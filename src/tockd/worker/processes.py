@@ -73,11 +73,13 @@ def left_by(worker: str, main_process: list[int] | None) -> list[Process]:
     """What survives of a dead worker's job when no subreaper was left to end it."""
     table = _table()
     mark = f"\0{WORKER_VARIABLE}={worker}\0".encode()
-    main_pid, latest_start = main_process or (0, 0)
+    main_pid, latest_start, pipe = main_process or (0, 0, 0)
     marked = [
         one
         for one in table
-        if (one.pid == main_pid and one.started <= latest_start) or mark in b"\0" + _read(f"/proc/{one.pid}/environ")
+        if (one.pid == main_pid and one.started <= latest_start)
+        or mark in b"\0" + _read(f"/proc/{one.pid}/environ")
+        or _writes_to(one.pid, pipe)
     ]
     return [one for one in _with_descendants(marked, table) if not one.zombie and one.pid != os.getpid()]
 
@@ -89,6 +91,12 @@ def signal_all(processes: Iterable[Process], *signals: int) -> None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 for number in signals:
                     os.kill(process.pid, number)
+
+
+def _writes_to(pid: int, pipe: int) -> bool:
+    with contextlib.suppress(OSError):
+        return any(os.readlink(f"/proc/{pid}/fd/{number}") == f"pipe:[{pipe}]" for number in (1, 2))
+    return False
 
 
 def _with_descendants(found: list[Process], table: list[Process]) -> list[Process]:

@@ -35,6 +35,7 @@ class Station:
         # One pipe serves every run: nothing of a run is left to write to it when the next begins.
         self.output, self.output_for_children = os.pipe()
         os.set_blocking(self.output, False)
+        self.output_inode = os.fstat(self.output).st_ino
         self._outputs = [(os.POSIX_SPAWN_DUP2, self.output_for_children, target) for target in (1, 2)]
         self._search_path: str | None = None
 
@@ -51,6 +52,7 @@ class Station:
 
     def begin(self, token: str) -> None:
         self._token = token
+        os.set_blocking(self.output_for_children, True)  # the last job shared this flag, and may have changed it
         if self._stops:
             self._stops = {token: self._stops[token]} if token in self._stops else {}
 

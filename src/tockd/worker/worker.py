@@ -4,18 +4,19 @@ import os
 import socket
 
 from tockd.worker import processes
+from tockd.worker.files import WorkerFiles
 from tockd.worker.function_runner import FunctionRunner
 from tockd.worker.journal import Journal
 from tockd.worker.process_runner import ProcessRunner
 from tockd.worker.station import Station
 
 
-def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int, script_path: str) -> None:
+def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int, files: WorkerFiles) -> None:
     """An engine gives a worker either commands or one interpreter's functions, never both."""
     os.setsid()
     processes.become_subreaper()
     station, journal = Station(engine, listener), Journal(journal_descriptor)
-    commands, functions = ProcessRunner(station, journal, script_path), FunctionRunner(station, journal)
+    commands, functions = ProcessRunner(station, journal, files.script), FunctionRunner(station, journal, files.journal)
     last_token = None
     while station.orders or station.attached:
         if not station.orders:

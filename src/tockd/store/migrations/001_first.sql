@@ -89,14 +89,16 @@ CREATE TABLE runs (
     meta        TEXT,
     CHECK ((ended_at IS NULL) = (state = 'waiting' OR state = 'running' OR state = 'held'))
 );
--- Each index is paid for by every run in it, so each leaves out the runs that another path finds quickly.
-CREATE INDEX runs_top_level ON runs (id) WHERE parent_id IS NULL;
+-- Each index is paid for by every run in it, so there is none by id alone: a listing merges the states.
+CREATE INDEX runs_by_state ON runs (state, id) WHERE parent_id IS NULL;
+CREATE INDEX runs_by_queue ON runs (queue, state, id) WHERE queue IS NOT NULL;
+CREATE INDEX runs_by_job ON runs (job, state, id) WHERE job_id IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent_id, id) WHERE parent_id IS NOT NULL;
-CREATE INDEX runs_by_state ON runs (state, id) WHERE state <> 'succeeded';
-CREATE INDEX runs_by_queue ON runs (queue, id) WHERE queue <> 'default';
-CREATE INDEX runs_by_job ON runs (job, id) WHERE job_id IS NOT NULL;
 CREATE INDEX runs_by_definition ON runs (definition) WHERE parent_id IS NULL;
-CREATE INDEX runs_unfinished_by_job ON runs (job_id, id) WHERE job_id IS NOT NULL AND ended_at IS NULL;
+CREATE INDEX runs_begun_by_job ON runs (job_id, id)
+    WHERE job_id IS NOT NULL AND ended_at IS NULL AND state <> 'held' AND attempt > 0;
+CREATE INDEX runs_due_by_job ON runs (job_id, due_at, id)
+    WHERE job_id IS NOT NULL AND ended_at IS NULL AND state <> 'held' AND attempt = 0;
 CREATE UNIQUE INDEX runs_once_per_key ON runs (key) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX runs_once_per_instant ON runs (job_id, scheduled_at)
     WHERE job_id IS NOT NULL AND scheduled_at IS NOT NULL AND rerun_of IS NULL;
