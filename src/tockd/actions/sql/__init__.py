@@ -1,0 +1,1 @@
+"""The `sql` action, and the queries behind `when` and `foreach`."""
