@@ -1,0 +1,1 @@
+"""Runs templates and expressions on plain data, with bounded work. `tockd.model.templates` is the way in."""
