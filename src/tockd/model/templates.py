@@ -95,9 +95,9 @@ def _compile(text: str, kind: Kind) -> Template | None:
 _ROOT = rf"(?<![\w.$])({'|'.join(ROOTS)})\b"
 _MENTION = re.compile(_ROOT)
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-_TAG = re.compile(r"\{\{(?!\{)[-+]?([^{}]*)|\{%[-+]?\s*(?:if|elif|for)\b([^{}%]*)")
+_TAG = re.compile(r"\{\{(?!\{)[-+]?([^{}]*(?:\}\})?)|\{%[-+]?\s*(?:if|elif|for)\b([^{}%]*)")
 _READ = re.compile(rf"""{_ROOT}(?:\.([^\W\d]\w*)|\[\s*(?:"([^"\[]*)"|'([^'\[]*)'))""")
-_WHOLE = re.compile(rf"\s*{_ROOT}(?:\s*(?:\||-?\Z)|\[[\w.]+\](?:\.|\s*(?:\||\Z)))")
+_WHOLE = re.compile(rf"\s*{_ROOT}(?:\[[\w.]+\][\w.]*)?\s*(?:\||-?\}}\}})")
 
 
 def _tags(text: str) -> Iterator[str]:
@@ -110,7 +110,7 @@ def misplaced_template(text: str, language: Literal["shell", "sql"]) -> str | No
     for tag in _tags(text):
         if found := _READ.search(tag) or _WHOLE.match(tag):
             root, *keys = filter(None, found.groups())
-            written = "{{ " + found[0].strip(" \t\r\n|.-") + "]" * found[0].endswith(("'", '"')) + " }}"
+            written = "{{ " + " ".join(tag.rstrip("}-")[:200].split()) + " }}"
             key = keys[0] if keys else "value" if root == "row" and "[" not in found[0] else None
             if language == "shell":
                 return f"shell text is never a template: instead of {written}, {_in_shell(root, key, written)}"

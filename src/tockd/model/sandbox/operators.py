@@ -84,7 +84,7 @@ def _contains(whole: Any, part: Any) -> bool:
         spend(characters=len(whole))
         return part in whole
     if isinstance(whole, Mapping) and not isinstance(part, list | dict):
-        spend(len(whole) // 4 if isinstance(whole, Row) else 0)
+        spend((len(whole) + len(str(part))) // 4 if isinstance(whole, Row) else 0)
         if part in whole:
             return True
         kinds = {str} if isinstance(part, int | float) and isinstance(next(iter(whole), None), str) else set[type]()

@@ -85,6 +85,11 @@ def _iterate(items: Any, work_each: int) -> Any:
     return items
 
 
+def _if_true(value: Any) -> Any:
+    spend(characters=len(value) if isinstance(value, str) else 0)
+    return value if truth(value) else False
+
+
 def _range(*bounds: Any) -> list[int]:
     numbers = range(*(int(operators.number(bound, "range()")) for bound in bounds))
     if numbers[MAX_ITERATIONS:]:
@@ -97,11 +102,12 @@ _GUARDS: dict[str, Callable[..., Any]] = {
     "calculate": operators.calculate,
     "call": access.call_method,
     "compare": operators.compare,
-    "if_true": lambda value: value if truth(value) else False,
+    "if_true": _if_true,
     "iterate": _iterate,
     "join": operators.join,
     "look_up": access.look_up,
     "percent_format": operators.percent_format,
+    "plain": plain,
     "range": _range,
     "repeat": operators.repeat,
     "required": access.required,

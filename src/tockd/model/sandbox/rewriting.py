@@ -111,7 +111,8 @@ class Rewriter:
                 items = [self._value(item) for item in node.items]
                 return nodes.List(items) if isinstance(node, nodes.List) else nodes.Tuple(items, "load")
             case nodes.Dict():
-                return nodes.Dict([nodes.Pair(self._value(pair.key), self._value(pair.value)) for pair in node.items])
+                pairs = [(_guard("plain", self._value(pair.key)), self._value(pair.value)) for pair in node.items]
+                return nodes.Dict([nodes.Pair(*pair) for pair in pairs])
             case nodes.CondExpr():
                 return nodes.CondExpr(self._value(node.test), self._value(node.expr1), self._value(node.expr2))
             case nodes.Concat():

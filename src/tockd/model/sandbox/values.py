@@ -62,7 +62,7 @@ def column_key(name: str) -> str:
     return re.sub("__+", "_", "".join(kept))
 
 
-_header_key = lru_cache(maxsize=4096)(column_key)
+_header_key = lru_cache(maxsize=32768)(column_key)
 
 
 class Row(dict[str, Any]):
