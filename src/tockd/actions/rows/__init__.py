@@ -1,0 +1,1 @@
+"""The sources of a `foreach`: row files, globs and queries."""
