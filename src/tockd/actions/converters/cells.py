@@ -15,12 +15,14 @@ def as_text(cell: Any) -> str:
             return cell
         case None:
             return ""
-        case bool():
-            return "true" if cell else "false"
         case Decimal():
             return format(cell, "f")
-        case float() if not math.isfinite(cell):
-            return str(Decimal(cell))
+        case float():
+            return str(cell if math.isfinite(cell) else Decimal(cell))
+        case bool():
+            return "true" if cell else "false"
+        case int() | date():
+            return str(cell)
         case timedelta():
             return _duration(cell)
         case bytes() | bytearray() | memoryview():

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tockd.wire.failure import ActionFailed
+from tockd.wire.home import sync_folder
 
 
 @contextmanager
@@ -35,14 +36,15 @@ def published(draft: Path, file: Path) -> Iterator[None]:
     In this order a crash can repeat an export, but never marks rows as exported that are in no file.
     """
     previous = draft.with_suffix(".old")
-    _sync(draft)
+    with draft.open("rb") as written:
+        os.fsync(written.fileno())
     with suppress(OSError):
         os.link(file, previous)
     try:
         draft.replace(file)
         try:
             with suppress(OSError):  # a drop folder may be unreadable, and some mounts sync no folders
-                _sync(file.parent)
+                sync_folder(str(file.parent))
             yield
         except BaseException:
             if previous.exists():
@@ -53,11 +55,3 @@ def published(draft: Path, file: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):
             previous.unlink()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
