@@ -3,8 +3,10 @@ import glob
 import io
 import json
 import random
+import sqlite3
 import tracemalloc
 import zipfile
+from contextlib import closing
 from datetime import date, datetime, time, timedelta
 
 import openpyxl
@@ -79,6 +81,9 @@ def test_a_file_as_people_save_it(read, text, delimiter, wanted):
         ('a,b\r\n"x\r\ny", z \r\n1\r\n', {}, [{"a": "x\r\ny", "b": " z "}, {"a": "1", "b": ""}]),
         ("Sales, May\nname;sum\nA;1,5\n", {}, [{"name": "A", "sum": "1,5"}]),
         ("a,b\n1,x;y\n2,z;w\n", {}, [{"a": "1", "b": "x;y"}, {"a": "2", "b": "z;w"}]),
+        (TABLE.replace(",", ", "), {}, CLEAN),
+        ('a, b\n1, "x,y"\n', {}, [{"a": "1", "b": "x,y"}]),
+        ("a, b\n1,2\n3, 4\n", {}, [{"a": "1", "b": "2"}, {"a": "3", "b": " 4"}]),
         ("note\nx\na;b\ny\n", {}, [{"note": "x"}, {"note": "a;b"}, {"note": "y"}]),
         ("name\nDoe, J\n", {"delimiter": ";", "header": 1}, [{"name": "Doe, J"}]),
         ("Our hosts\nhost\nalpha\n", {"wanted": ["host"]}, [{"host": "alpha"}]),
@@ -267,3 +272,16 @@ def test_glob(spool, tmp_path):
         spool(glob=f"{root}/typo/*.csv")
     with pytest.raises(ActionFailed, match="cannot read the file: No such file"):
         spool(file=str(folder / "absent.csv"))
+
+
+def test_a_query_commits_only_if_its_rows_are_accepted(spool, tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript("create table t (id); insert into t values (7), (8)")
+    url = f"sqlite:///{tmp_path}/shop.db"
+    query = {"db": "shop", "url": url, "query": "delete from t returning id", "values": {}, "identifiers": {}}
+    monkeypatch.setattr(spooling, "MAX_ROWS", 1)
+    with pytest.raises(ActionFailed, match="the query, row 2: there are more rows"):
+        spool(sql=query)
+    monkeypatch.undo()
+    assert spool(sql=query) == [{"id": 7}, {"id": 8}]
+    assert spool(sql=query) == []

@@ -12,7 +12,7 @@ import time
 from contextlib import closing, suppress
 from email import policy
 from email.header import Header
-from email.message import EmailMessage, MIMEPart
+from email.message import EmailMessage
 from email.utils import formataddr, formatdate, make_msgid
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
@@ -187,7 +187,7 @@ def _attach(message: EmailMessage, name: str, content: bytes) -> None:
     if not kind or kind.startswith(("message/", "multipart/")):  # base64, which keeps every byte, is not for these
         kind = "application/octet-stream"
     maintype, subtype = kind.split("/")
-    part = MIMEPart(_POLICY)
+    part = EmailMessage(_POLICY)
     part.set_content(content, maintype, subtype)
     if maintype == "text":
         with suppress(UnicodeDecodeError):

@@ -37,7 +37,7 @@ def _rows(lines: Iterator[str], request: dict[str, Any], usual: str) -> Rows:
     header = find_header(sample, wanted, stated)
     if len(header.cells) == 1 and not delimiter:
         chosen = usual  # the header has no separator, so the one found below it is part of the values
-    records = _records(chain(head[header.line - start :], lines), header.line, chosen)
+    records = _records(chain(head[header.line - start :], lines), header.line, chosen, _is_spaced(header, sample))
     line, names = next(records)
     advice = f'quote a cell that holds {chosen!r}, set "delimiter", '
     yield from table_rows(Record(line, names, header.last_line), sample, records, advice)
@@ -114,7 +114,23 @@ def _sample(head: list[str], start: int, delimiter: str) -> list[Record]:
     return sample
 
 
-def _records(lines: Iterable[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _is_spaced(header: Record, sample: list[Record]) -> bool:
+    """A space after every separator, the header's too, belongs to the separator and not to the values."""
+    table = sample[sample.index(header) :]
+    return (
+        len(header.cells) > 1
+        and all(
+            cell.startswith(" ")
+            for record in table
+            if '"' not in "".join(record.cells)
+            for cell in record.cells[1:]
+            if cell
+        )
+        and header.cells[1].startswith(" ")
+    )
+
+
+def _records(lines: Iterable[str], start: int, delimiter: str, spaced: bool) -> Iterator[tuple[int, list[str]]]:
     line, size = start, 0
 
     def measured() -> Iterator[str]:
@@ -125,7 +141,7 @@ def _records(lines: Iterable[str], start: int, delimiter: str) -> Iterator[tuple
                 raise BadSource(f"{ROW_TOO_LARGE}, or a quote in it is never closed", line)
             yield text
 
-    reader = csv.reader(measured(), delimiter=delimiter, strict=True)
+    reader = csv.reader(measured(), delimiter=delimiter, strict=True, skipinitialspace=spaced)
     try:
         for cells in reader:
             yield line, cells

@@ -1,6 +1,6 @@
 """What every source of rows shares: its limits, its errors, and how text is opened."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
@@ -11,7 +11,7 @@ MAX_ROW_BYTES = 2**20
 ROW_TOO_LARGE = f"the row is over the limit of {MAX_ROW_BYTES // 2**20} MB a row"
 
 # Each row comes with its line in the file, or its number where there are no lines.
-Rows = Iterator[tuple[int, dict[str, Any]]]
+Rows = Generator[tuple[int, dict[str, Any]], None, None]
 
 
 class BadSource(Exception):

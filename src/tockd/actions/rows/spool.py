@@ -3,12 +3,13 @@
 import json
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from tockd.actions.rows import delimited, globbing, json_files
 from tockd.actions.rows.source import MAX_ROW_BYTES, MAX_ROWS, MAX_TOTAL_BYTES, ROW_TOO_LARGE, BadSource, Rows
+from tockd.actions.sql.output import draft_of, published
 from tockd.wire.failure import ActionFailed
 from tockd.wire.home import sync_folder
 
@@ -23,15 +24,20 @@ def spool(request: dict[str, Any]) -> dict[str, int]:
         name, rows = request["glob"], globbing.read(request["glob"])
     else:
         name, rows = "the query", _query_rows(request["sql"])
+    to = Path(request["to"])
     try:
-        with _whole_file(request["to"]) as output:
-            return {"rows": _write(rows, output)}
+        _make_folder(str(to.parent))
+        with closing(rows), draft_of(to) as draft:
+            with draft.open("wb") as output:
+                count = _write(rows, output)
+            with published(draft, to):
+                return {"rows": count}
     except BadSource as error:
         separator = ":" if request.get("file") else ", row "
         place = f"{name}{separator}{error.line}" if error.line else name
         raise ActionFailed(f"{place}: {error}") from None
     except OSError as error:
-        raise ActionFailed(f"cannot store the rows in {request['to']}: {error.strerror}") from None
+        raise ActionFailed(f"cannot store the rows in {to}: {error.strerror}") from None
 
 
 def _file_rows(request: dict[str, Any]) -> Rows:
@@ -59,7 +65,8 @@ def _file_rows(request: dict[str, Any]) -> Rows:
 def _query_rows(query: dict[str, Any]) -> Rows:
     from tockd.actions.sql.run import query_rows  # SQLAlchemy is slow to import
 
-    yield from enumerate(map(dict, query_rows(query)), 1)
+    with closing(query_rows(query)) as rows:  # a refused row must end the transaction at once
+        yield from enumerate(rows, 1)
 
 
 def _write(rows: Rows, output: BinaryIO) -> int:
@@ -81,23 +88,6 @@ def _write(rows: Rows, output: BinaryIO) -> int:
             raise BadSource(f"the rows are over the limit of {MAX_TOTAL_BYTES // 2**20} MB in all", line)
         output.write(encoded)
     return count
-
-
-@contextmanager
-def _whole_file(path: str) -> Iterator[BinaryIO]:
-    folder = os.path.dirname(path)
-    _make_folder(folder)
-    draft = f"{path}.{os.urandom(6).hex()}.part"
-    try:
-        with open(draft, "xb") as output:
-            yield output
-            output.flush()
-            os.fsync(output.fileno())
-        os.replace(draft, path)
-        sync_folder(folder)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
 
 
 def _make_folder(folder: str) -> None:

@@ -170,7 +170,7 @@ class _Workbook:
             parent = next((element for _, element in events if element.tag == _NS + parent_tag), None)
             if parent is None:
                 return
-            child = None
+            child: Any = None
             for _, element in events:
                 if element is child:
                     yield element
