@@ -49,7 +49,8 @@ def cancel(command: Command) -> None:
             wait_for(command.transport, ending, _CANCEL_PATIENCE)
         except WaitTimeout as error:
             note(str(error))
-        states = command.call("run.cancel", {"ids": ids})
+        now = {run_id: command.call("run.show", {"id": run_id})["state"] for run_id in ending}
+        states = [run | {"state": now.get(run["id"], run["state"])} for run in states]
     _show_states(command, states)
 
 
@@ -58,7 +59,9 @@ def hold(command: Command) -> None:
 
 
 def release(command: Command) -> None:
-    _show_states(command, command.call("run.release", {"ids": _ids(command)[0]}))
+    command.add_argument("--force", action="store_true", help="start now, whatever its time, queue or overlap say")
+    ids, args = _ids(command)
+    _show_states(command, command.call("run.release", {"ids": ids, "force": args.force}))
 
 
 def rm(command: Command) -> None:

@@ -36,10 +36,14 @@ COMMANDS = {
         "release": ("control", "let held runs start"),
         "edit": ("control", "change when a waiting run is due, or its priority"),
         "rerun": ("control", "run a finished run again, and print the new id"),
+        "resume": ("repair", "go on with a run that failed, repeating nothing that succeeded"),
+        "mark": ("repair", "record a step as succeeded, so that resume passes it"),
+        "approve": ("repair", "give or refuse an approval that a run waits for"),
         "rm": ("control", "delete runs and their logs"),
     },
     "The site": {
         "queue": ("queues", "list, limit, pause or unpause queues"),
+        "secret": ("secrets", "store, list or remove secrets"),
         "events": ("events", "print the log of changes"),
     },
 }

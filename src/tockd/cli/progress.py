@@ -22,7 +22,7 @@ class Display:
         self._decoders: dict[int, codecs.IncrementalDecoder] = {}
 
     def before_output(self, view: View) -> None:
-        if view["attempt"] and view["id"] not in self._said:
+        if view["attempt"] and view["id"] not in self._said and not view["part"]:
             self._said[view["id"]] = None
             self.started(view)
 
@@ -37,10 +37,13 @@ class Display:
             self.printed(view, lines)
 
     def after_output(self, view: View) -> None:
-        if view["ended_at"]:
+        if view["final"]:
+            self._said.pop(view["id"], None)
             if rest := self._unfinished_lines.pop(view["id"], ""):
                 self.printed(view, [rest])
             self._decoders.pop(view["id"], None)
+            if view["part"]:  # its step tells the outcome
+                return
             self.say(
                 f"{_title(view)} {outcome(view)}{f' in {took(view)}' if view['started_at'] else ''}", view["state"]
             )
@@ -98,7 +101,7 @@ class LiveDisplay(Display):
 
     def after_output(self, view: View) -> None:
         rest = {run_id: other for run_id, other in self._open.items() if run_id != view["id"]}
-        self._open = rest if view["ended_at"] else rest | {view["id"]: view}
+        self._open = rest if view["ended_at"] or view["part"] else rest | {view["id"]: view}
         super().after_output(view)
 
     def printed(self, view: View, lines: list[str]) -> None:

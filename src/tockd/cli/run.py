@@ -4,14 +4,14 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tockd.cli.command import Command, given, note
 from tockd.cli.progress import Display, LiveDisplay, PlainDisplay
 from tockd.client.following import Follower
-from tockd.client.transports import DirectTransport, LocalTransport
+from tockd.client.transports import DirectTransport, LocalTransport, NoScheduler
 from tockd.jobfile.load import load_jobs
 from tockd.wire.errors import Invalid, did_you_mean
 
@@ -24,49 +24,81 @@ _TRIGGER_KEYS = ("schedule", "overlap")
 def run(command: Command) -> int:
     command.add_argument("file", metavar="FILE", type=Path)
     command.add_argument("--job", metavar="NAME", help="which job, if the file has several")
+    command.add_argument("--context", metavar="NAME", help="a context of config.yaml, in place of the job's own")
     command.add_param_option()
     command.add_date_option()
     args = command.parse()
-    entry = {"job": job_in(args.file, args.job), "params": dict(args.param), **given(args, "date")}
-    ended = run_and_follow(command.transport, entry, progress_to_stderr=args.json)
-    command.show(ended, str)
-    return 0 if ended["state"] == "succeeded" else 1
+    entry = {"job": job_in(args.file, args.job, args.context), "params": dict(args.param), **given(args, "date")}
+    return report(
+        command, follow_to_end(command.transport, lambda: submit(command.transport, entry, args.file), args.json)
+    )
 
 
-def job_in(file: Path, name: str | None) -> dict[str, Any]:
-    jobs = {job.mapping["name"]: job.mapping for job in load_jobs([file])}
+def job_in(file: Path, name: str | None = None, context: str | None = None) -> dict[str, Any]:
+    jobs = {job.mapping["name"]: job for job in load_jobs([file], context)}
     if name is None and len(jobs) > 1:
         raise Invalid(f"{file} has several jobs; choose one with --job: {', '.join(jobs)}")
     if name is not None and name not in jobs:
         raise Invalid(f'{file} has no job "{name}"{did_you_mean(name, jobs)}')
-    return {key: value for key, value in jobs[name or next(iter(jobs))].items() if key not in _TRIGGER_KEYS}
+    job = jobs[name or next(iter(jobs))]
+    return {
+        key: value for key, value in job.mapping.items() if key not in (*_TRIGGER_KEYS, *job.plan.job.plugin_triggers)
+    }
 
 
-def run_and_follow(local: LocalTransport, entry: dict[str, Any], progress_to_stderr: bool = False) -> dict[str, Any]:
-    stream = sys.stderr if progress_to_stderr else sys.stdout
-    display = LiveDisplay(stream) if stream.isatty() else PlainDisplay(stream)
+def submit(local: LocalTransport, entry: dict[str, Any], file: Path) -> tuple[int, int]:
+    request = {"entries": [entry], "environment": dict(os.environ), "origin": {"source": os.path.abspath(file)}}
+    return local.call("run.submit", request)[0][0], 0
+
+
+def report(command: Command, ended: dict[str, Any]) -> int:
+    command.show(ended, str)
+    if ended["steps"] and ended["state"] in ("failed", "aborted") and sys.stderr.isatty():
+        note(f"to go on from where it stopped: tockd resume {ended['id']}")
+    return 0 if ended["state"] in ("succeeded", "skipped") else 1
+
+
+def follow_to_end(
+    local: LocalTransport, begin: Callable[[], tuple[int, int]], to_stderr: bool = False
+) -> dict[str, Any]:
+    """`begin` stores the run, and returns its id and the ordinal to follow it from."""
+    stream = sys.stderr if to_stderr else sys.stdout
     with _interruptions() as interruptions:
-        run_id = local.call("run.submit", {"entries": [entry], "environment": dict(os.environ)})[0][0]
-        with _driven(local, run_id) as transport, contextlib.closing(display):
-            _follow(transport, run_id, display, interruptions)
+        run_id, since = begin()
+        display = LiveDisplay(stream) if stream.isatty() else PlainDisplay(stream)
+        with contextlib.closing(display), contextlib.closing(_Driver(local, run_id)) as transport:
+            _follow(transport, Follower(transport, run_id, since), run_id, display, interruptions)
             ended: dict[str, Any] = transport.call("run.show", {"id": run_id})
     return ended
 
 
-@contextlib.contextmanager
-def _driven(local: LocalTransport, run_id: int) -> Iterator["Transport"]:
-    if local.scheduler_is_up():
-        yield local
-        return
-    from tockd.engine.site import Site
-    from tockd.node.node import lone_engine
+class _Driver:
+    """Calls the scheduler while there is one. If there is none, or it goes, an engine here drives the run."""
 
-    with lone_engine(Site(local.home, local.url), run_id) as service:
-        yield DirectTransport(service)
+    def __init__(self, local: LocalTransport, run_id: int) -> None:
+        self._local = local
+        self._run_id = run_id
+        self._closing = contextlib.ExitStack()
+        self._lone: DirectTransport | None = None
+
+    def call(self, name: str, payload: Any) -> Any:
+        if self._lone is None:
+            with contextlib.suppress(NoScheduler):
+                return self._local.scheduler.call(name, payload)
+            from tockd.engine.site import Site
+            from tockd.node.node import lone_engine
+
+            engine = lone_engine(Site(self._local.home, self._local.url), self._run_id)
+            self._lone = DirectTransport(self._closing.enter_context(engine))
+        return self._lone.call(name, payload)
+
+    def close(self) -> None:
+        self._closing.close()
 
 
-def _follow(transport: "Transport", run_id: int, display: Display, interruptions: list[int]) -> None:
-    follower = Follower(transport, run_id)
+def _follow(
+    transport: "Transport", follower: Follower, run_id: int, display: Display, interruptions: list[int]
+) -> None:
     cancelled = False
     while True:
         for view in follower.news():

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from tockd.cli.text import View
 
+_MOST_ROWS = 20
+
 
 def ls(command: Command) -> None:
     command.add_argument("--state", help="held, waiting, running, succeeded, failed, aborted, cancelled or skipped")
@@ -65,30 +67,48 @@ def _sections(run: View) -> Iterator[str]:
             "result": None if run["result"] is None else _brief(run["result"]),
         }
     )
-    if run["steps"]:
+    if run["steps"] or "rows" in run:
         yield table(("ID", "STATE", "TOOK", "TRIES", "STEP"), _step_rows(run, ""))
     if len(run["attempts"]) > (run["started_at"] is not None):
         rows = [(one["attempt"], outcome(one), local_time(one["started_at"]), took(one)) for one in run["attempts"]]
         yield table(("ATTEMPT", "STATE", "STARTED", "TOOK"), rows)
-    yield from _remarks(run, "")
+    if remarks := "\n".join(_remarks(run, "")):
+        yield remarks
+
+
+def _steps_shown(group: View) -> list[View]:
+    """Of a long loop, the rows that need attention, and a few of the others."""
+    steps: list[View] = group["steps"]
+    if "rows" not in group or len(steps) <= _MOST_ROWS:
+        return steps
+    return sorted(steps, key=lambda row: row["state"] in ("succeeded", "skipped") and "handler" not in row)[:_MOST_ROWS]
 
 
 def _step_rows(group: View, indent: str) -> Iterator[tuple[object, ...]]:
-    for step in group["steps"]:
-        yield step["id"], outcome(step), took(step), step["attempt"] or None, indent + step["name"]
+    for step in _steps_shown(group):
+        name = f"{step['handler']}: {step['name']}" if "handler" in step else step["name"]
+        row = f"  {_brief(step['row'], 60)}" if step.get("row") else ""
+        yield step["id"], outcome(step), took(step), step["attempt"] or None, indent + name + row
         yield from _step_rows(step, indent + "  ")
+    if rows := group.get("rows"):
+        counts = ", ".join(f"{count:,} {state}" for state, count in rows.items() if state != "total")
+        yield "", "", "", "", f"{indent}{rows['total']:,} in all{': ' * bool(counts)}{counts}"
 
 
 def _remarks(run: View, prefix: str) -> Iterator[str]:
     if prefix and run["waiting_for"]:
         yield f"{prefix}waiting for {run['waiting_for']}"
-    if run["error"]:
+    if run["error"] and run["reason"] != "step_failed":
         yield prefix + run["error"]
+    if prefix and isinstance(run["result"], dict) and run["result"].get("file"):
+        yield f"{prefix}{run['result']['file']}"
     yield from (f"{prefix}{message['level']}: {message['text']}" for message in run["messages"])
-    for step in run["steps"]:
-        yield from _remarks(step, f"{step['name']}: ")
+    for step in _steps_shown(run):
+        yield from _remarks(
+            step, f"{prefix[:-2]}/{step['name']}: " if prefix and "row" not in step else f"{step['name']}: "
+        )
 
 
-def _brief(value: object) -> str:
+def _brief(value: object, most: int = 200) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 200 else f"{text[:200]}... (--json has all of it)"
+    return text if len(text) <= most else f"{text[:most]}..."

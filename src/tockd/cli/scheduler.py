@@ -94,6 +94,7 @@ def status(command: Command) -> int:
         "store": state["store"],
         "slots": f"{state['busy']} of {state['slots']} busy",
         "trouble": state["trouble"],
+        "old settings kept": state["settings_fault"],
     }
     command.show({"up": True, **state}, lambda: fields(dict(summary)))
     return Unreachable.exit_status if state["trouble"] else 0

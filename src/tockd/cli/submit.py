@@ -73,7 +73,10 @@ def _read_text(path: str) -> str:
 
 def _store(command: Command, specs: list[Any], numbered: bool) -> list[int]:
     entries = entries_of(specs, numbered)
-    return from_spans(command.call("run.submit", {"entries": entries, "environment": dict(os.environ)}))
+    origin = {"literal": not numbered}  # the words of a command line are passed on as they are
+    return from_spans(
+        command.call("run.submit", {"entries": entries, "environment": dict(os.environ), "origin": origin})
+    )
 
 
 def _not_json(word: str) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # Keys that say how one run starts, and are no part of its job.
 START_KEYS = ("at", "delay", "hold", "key", "date")
+_FLOW_KEYS = frozenset({"params", "foreach", "when", "on_failure", "always", "context"})
 
 
 def entries_of(specs: Iterable[Mapping[str, Any]], numbered: bool) -> list[dict[str, Any]]:
@@ -68,7 +69,13 @@ def _without_arguments(spec: Mapping[str, Any]) -> tuple[dict[str, Any], str | N
     job = dict(spec)
     args = [] if job.get("args") is None else job["args"]
     kwargs = {} if job.get("kwargs") is None else job["kwargs"]
-    if "python" not in job or not isinstance(args, list | tuple) or not isinstance(kwargs, dict):
+    # Where the job has something to put in them, arguments are its own templates, and not this run's data.
+    if (
+        "python" not in job
+        or not _FLOW_KEYS.isdisjoint(job)
+        or not isinstance(args, list | tuple)
+        or not isinstance(kwargs, dict)
+    ):
         return job, None  # whatever is wrong with it, validation will say
     job.pop("args", None)
     job.pop("kwargs", None)

@@ -17,34 +17,53 @@ _POLL_SECONDS = 0.1
 
 
 class Follower:
-    def __init__(self, transport: Transport, run_id: int) -> None:
+    def __init__(self, transport: Transport, run_id: int, since: int = 0) -> None:
+        """`since` is the ordinal of a resume: what came before it is left out."""
         self.done = False
         self._transport = transport
-        self._root = self._newest = run_id
-        self._open = [run_id]
+        self._root = run_id
+        self._since = since
+        self._open = {run_id: since}
         self._labels: dict[int, str] = {}
         self._read: dict[tuple[int, int], int] = {}
 
-    def news(self) -> list[View]:
-        """Every run that was open or is new, each with a `label`. A group that has ended comes after its steps."""
-        views: list[View] = self._transport.call("run.progress", {"open": self._open, "after": self._newest})
-        for view in views:
-            outer = (
-                self._labels[view["parent"]] + "/" if view["parent"] != self._root and view["id"] != self._root else ""
-            )
-            view["label"] = self._labels[view["id"]] = outer + view["name"]
-        self._newest = max(self._newest, views[-1]["id"])
-        self._open = [view["id"] for view in views if not view["ended_at"]]
+    def news(self) -> Iterator[View]:
+        """Every run that was unfinished or is new, each with a `label`: see the operation `run.progress`."""
+        more = True
+        while more:
+            reply = self._transport.call("run.progress", {"id": self._root, "open": self._open, "since": self._since})
+            for view in reply["runs"]:
+                view["label"] = self._labels[view["id"]] = self._label(view)
+                self._open.setdefault(view["id"], self._since)
+                if view["id"] != self._root:
+                    self._open[view["parent"]] = max(self._open[view["parent"]], view["ordinal"])
+                yield view
+                if view["final"]:
+                    del self._open[view["id"]], self._labels[view["id"]]
+                    for attempt in range(1, view["attempt"] + 1):
+                        self._read.pop((view["id"], attempt), None)
+            more = reply["more"]
         self.done = not self._open
-        last_below = {view["id"]: view["id"] for view in views}
-        for view in reversed(views):
-            if view["parent"] in last_below:
-                last_below[view["parent"]] = max(last_below[view["parent"]], last_below[view["id"]])
-        return sorted(views, key=lambda view: (last_below[view["id"]] if view["ended_at"] else view["id"], -view["id"]))
+
+    def _label(self, view: View) -> str:
+        """`each_area[2]/send`. The job's own name is left out of its steps'."""
+        name: str = view["name"]
+        if view["id"] == self._root:
+            return name
+        outer = self._labels[view["parent"]]
+        if view["part"] in ("body", "on_failure", "always"):
+            return outer
+        if view["part"]:
+            return f"{outer} ({'foreach' if view['part'] == 'source' else 'when'})"
+        if view["is_row"]:
+            return outer + name[name.rindex("[") :]
+        return name if outer == self._labels[self._root] else f"{outer}/{name}"
 
     def output(self, view: View) -> Iterator[tuple[int, bytes]]:
         """What the run has printed since last asked, with the attempt that printed it."""
         for attempt, size in enumerate(view["log_sizes"], start=1):
+            if self._since and attempt < view["first_attempt"]:
+                continue
             key = view["id"], attempt
             while (offset := self._read.get(key, 0)) < size:
                 encoded = self._transport.call("run.log", {"id": view["id"], "attempt": attempt, "offset": offset})

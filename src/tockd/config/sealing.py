@@ -25,13 +25,13 @@ class Sealer:
         self._key_path = home.key
 
     def seal(self, text: str) -> str:
-        return base64.b64encode(self._cipher.encrypt(text.encode(), None)).decode()
+        return base64.b64encode(self._cipher.encrypt(text.encode(errors="surrogateescape"), None)).decode()
 
     def unseal(self, sealed: str) -> str:
         from cryptography.exceptions import InvalidTag
 
         try:
-            return self._cipher.decrypt(base64.b64decode(sealed), None).decode()
+            return self._cipher.decrypt(base64.b64decode(sealed), None).decode(errors="surrogateescape")
         except InvalidTag:
             raise Unsealable(f"it was sealed with another key than {self._key_path}") from None
 

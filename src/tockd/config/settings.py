@@ -3,16 +3,18 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field
 
-from tockd.model.fields import Name, QueueLimit, Shape, ZoneName
+from tockd.model.actions import Several
+from tockd.model.control import When
+from tockd.model.fields import FilledText, Name, PositiveDuration, QueueLimit, Shape, Text, ZoneName
 from tockd.model.policies import Keep
 from tockd.model.problems import validate
 from tockd.timing.zones import find_zone
-from tockd.wire.errors import Invalid
+from tockd.wire.errors import Invalid, did_you_mean
 from tockd.wire.home import Home
 
 _SIZE = re.compile(r"\s*(\d+)\s*([kmg]?)i?b?\s*", re.IGNORECASE)
@@ -28,7 +30,44 @@ class QueueSettings(Shape):
     limit: QueueLimit | None = None
 
 
-class Settings(Shape):
+class Smtp(Shape):
+    host: FilledText | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    security: Literal["starttls", "tls", "none"] | None = None
+    user: Text | None = None
+    password: Text | None = None
+    from_: Text | None = Field(None, alias="from")
+    ca_file: FilledText | None = None
+    timeout: PositiveDuration | None = None
+    outbox: FilledText | None = None
+
+
+class Surroundings(Shape):
+    """What a context can override."""
+
+    connections: dict[Name, FilledText] = Field(default_factory=dict)
+    smtp: Smtp | None = None
+    library: Several = Field(default_factory=list)
+
+    def connection(self, name: str) -> str:
+        if "://" in name:
+            return name
+        if name not in self.connections:
+            raise Invalid(f'config.yaml has no connection "{name}"{did_you_mean(name, self.connections)}')
+        return self.connections[name]
+
+    def mail_server(self) -> Smtp:
+        if self.smtp is None:
+            raise Invalid('config.yaml has no "smtp" to send mail through')
+        return self.smtp
+
+
+class Context(Surroundings):
+    when: When | None = None
+
+
+class Settings(Surroundings):
+    contexts: dict[Name, Context] = Field(default_factory=dict)
     timezone: ZoneName | None = None
     queues: dict[Name, QueueSettings] = Field(default_factory=dict)
     keep: Keep | None = None
@@ -39,6 +78,22 @@ class Settings(Shape):
         import tzlocal
 
         return find_zone(self.timezone) if self.timezone else tzlocal.get_localzone()
+
+    def in_context(self, name: str | None) -> Context:
+        if name is not None and name not in self.contexts:
+            raise Invalid(f'config.yaml has no context "{name}"{did_you_mean(name, self.contexts)}')
+        own = self.contexts[name] if name else Context.model_construct()
+        smtp = own.smtp or self.smtp
+        if own.smtp and self.smtp and not (own.smtp.host or own.smtp.outbox):  # another server gets no password
+            smtp = self.smtp.model_copy(update={key: getattr(own.smtp, key) for key in own.smtp.model_fields_set})
+        elif own.smtp and self.smtp:
+            smtp = own.smtp.model_copy(update={"from_": own.smtp.from_ or self.smtp.from_})
+        merged = {
+            "connections": self.connections | own.connections,
+            "library": own.library + self.library,
+            "smtp": smtp,
+        }
+        return own.model_copy(update=merged)
 
     def queue_limit(self, name: str) -> int | None:
         return self.queues[name].limit if name in self.queues else None

@@ -13,10 +13,23 @@ MAX_NODES = 1_000_000
 MAX_EXPANDED_CHARACTERS = 50_000_000
 
 # Below these keys lies the user's own data, for which no schema can tell a number from text.
-_DATA_KEYS = frozenset({"args", "kwargs", "json", "meta"})
+_DATA_KEYS = frozenset({"args", "kwargs", "json", "meta", "options"})
 # The keys of these mappings are names that the user chose.
 _NAME_KEYS = frozenset(
-    {"env", "headers", "labels", "params", "query", "form", "queues", "connections", "interpreters", "contexts"}
+    {
+        "env",
+        "headers",
+        "labels",
+        "params",
+        "query",
+        "form",
+        "queues",
+        "connections",
+        "interpreters",
+        "contexts",
+        "with",
+        "identifiers",
+    }
 )
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})

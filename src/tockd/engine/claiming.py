@@ -6,19 +6,26 @@ from enum import Enum
 from functools import partial
 
 from tockd.config.sealing import Unsealable
-from tockd.engine.ending import OUT_OF_TIME, finish, start_group, unusable
+from tockd.engine.ending import OUT_OF_TIME, finish, unusable
 from tockd.engine.lanes import Lane, Lanes
-from tockd.engine.orders import Launch, launch_for, order_for
+from tockd.engine.launches import Order, launch_for
+from tockd.engine.loops import row_started
+from tockd.engine.orders import address, order_for
 from tockd.engine.pool import Pool
+from tockd.engine.scope import Scope
+from tockd.engine.starting import NEED_NO_WORKER, cannot_start, start
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition
 from tockd.engine.workers import Worker
 from tockd.model.definition import Definition
-from tockd.model.plan import Node
+from tockd.model.node import Node
+from tockd.model.outcome import Verdict, closed
 from tockd.model.run import Lot, Run
 from tockd.model.states import RUNNING
+from tockd.model.templates import truth
 from tockd.store import claims, line, runs
 from tockd.store.claims import Claim
+from tockd.wire.errors import Error
 
 _MOST_PASSES = 10
 _MOST_LOOKED_AT = 500
@@ -52,17 +59,18 @@ def _claim_once(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
         definition = tx.definition(run.definition)
         if _must_wait_for_its_job(tx, run, definition) and run.job_id:
             lane.park(line.after_job(run.job_id))
-        elif start := _take(tx, pool, lane, run, definition):
-            starts.append(start)
+        elif begin := _take(tx, pool, lane, definition):
+            starts.append(begin)
         else:
             wanted = len(starts)  # no worker can be had for now
-        if len(starts) == wanted or looked_at == _MOST_LOOKED_AT:
+        # A trigger goes last: it may cancel other runs, which must by then be either in line or started.
+        if len(starts) == wanted or looked_at == _MOST_LOOKED_AT or run.kind == "trigger":
             backlog = Backlog.MORE
             break
     lanes.save()
     best_before, tx.best_ready = tx.best_ready, None
-    for start in starts:
-        start()
+    for begin in starts:
+        begin()
     if tx.best_ready is not None:  # a group has put its first steps in line
         return Backlog.MORE
     tx.best_ready = best_before
@@ -71,50 +79,60 @@ def _claim_once(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
 
 def _must_wait_for_its_job(tx: Transaction, run: Run, definition: Definition) -> bool:
     overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
-    if not run.job_id or run.attempt or overlap == "allow":
+    if not run.job_id or run.attempt > run.resumed_at_attempt or run.forced or overlap == "allow":
         return False
     return runs.in_the_way_of(tx.db, run) is not None
 
 
-def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run, definition: Definition) -> Start | None:
+def _take(tx: Transaction, pool: Pool, lane: Lane, definition: Definition) -> Start | None:
     """Takes the front of the lane, and returns how to start it once the line is saved."""
-    node = definition.node(run.path)
+
+    def ending(verdict: Verdict) -> Start:
+        return partial(finish, tx, lane.take(1)[0], verdict)
+
+    run = lane.front()
     if definition.fault:
-        return partial(finish, tx, lane.take(1)[0], unusable(definition.fault))
+        return ending(unusable(definition.fault))
+    node = definition.node(run.path)
     if run.parent_id and run.timeout_at and run.timeout_at <= tx.now and node.kind == "action":
-        return partial(finish, tx, lane.take(1)[0], OUT_OF_TIME)
-    if node.kind == "group":
-        return partial(start_group, tx, lane.take(1)[0].run, node)
+        return ending(OUT_OF_TIME)
     try:
-        launch = launch_for(tx.site, definition, node)
+        if node.role == "context" and (when := tx.site.settings.in_context(definition.job.context).when):
+            node = definition.plan.context_gate(when)
+        if node.when and not run.attempt and not truth(Scope(tx, run, node).fill(node.when)):
+            return ending(closed(node))
+        if node.action in NEED_NO_WORKER:
+            return partial(start, tx, lane.take(1)[0].run, node)
+        launch = launch_for(tx, run, definition, node)
+        order = order_for(tx, launch, node, run)
     except Unsealable as error:
-        return partial(finish, tx, lane.take(1)[0], unusable(f"its saved environment cannot be opened: {error}"))
+        return ending(unusable(f"its saved environment cannot be opened: {error}"))
+    except Error as error:
+        return ending(cannot_start(error))
     if not (worker := pool.reserve(launch.flavour)):
         return None
     lot, inputs = lane.take(pool.pace.block_size(run.definition) if _may_go_ahead(run, node, lane) else 1)
-    return partial(_hand_out, tx, pool, worker, lot, inputs, node, launch)
+    address(order, launch, worker.name, run.id)
+    if launch.call is not None:
+        order["calls"] = f"[{','.join([given or launch.call for given in inputs])}]"
+    return partial(_hand_out, tx, pool, worker, lot, node, order)
 
 
 def _may_go_ahead(run: Run, node: Node, lane: Lane) -> bool:
     """Only where a repeat is allowed and nothing counts the running: a block's starts are not committed one by one."""
-    repeatable = node.step.python is not None and node.settings.on_lost == "retry"
-    return repeatable and not (lane.limited or run.parent_id or run.job_id)
+    repeatable = node.action == "python" and node.settings.on_lost == "retry"
+    return repeatable and not (lane.limited or run.parent_id or run.job_id or run.scope or node.when or node.is_dynamic)
 
 
-def _hand_out(
-    tx: Transaction, pool: Pool, worker: Worker, lot: Lot, inputs: list[str | None], node: Node, launch: Launch
-) -> None:
+def _hand_out(tx: Transaction, pool: Pool, worker: Worker, lot: Lot, node: Node, order: Order) -> None:
     run, ahead, token = lot.run, len(lot.ids) > 1, os.urandom(8).hex()
-    order = order_for(launch, node, run, run.attempt + 1, worker.name, tx.now)
     order |= {"token": token, "ids": lot.ids, "ahead": ahead}
-    if launch.call is not None:
-        order["calls"] = f"[{','.join([given or launch.call for given in inputs])}]"
     if not ahead:
         mark_running(tx, lot, tx.now)
-    root_id = run.root_id or run.id
-    claim = Claim(token, tx.site.home_id, pool.engine, worker.name, pool.boot, root_id, run.queue, lot.ids, ahead)
+    claim = Claim(token, tx.site.home_id, pool.engine, worker.name, pool.boot, run.tree_id, run.queue, lot.ids, ahead)
     claims.add(tx.db, claim)
     pool.assign(worker, claim, lot, order)
+    row_started(tx, run, node)
 
 
 def mark_running(tx: Transaction, lot: Lot, since: int) -> None:

@@ -1,16 +1,16 @@
 """What follows from the end of an attempt: another attempt, or the run's end and its group's next steps."""
 
-from collections.abc import Sequence
-
-from tockd.engine import pruning
+from tockd.engine import loops, pruning
+from tockd.engine.steps import skip_steps, start_steps
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import Varying, announce, line_up, transition, update
+from tockd.engine.transitions import Varying, line_up, transition, update
 from tockd.model import flow
+from tockd.model.flow import Advance, Loop
+from tockd.model.node import Node
 from tockd.model.outcome import LOST, TIMEOUT, Verdict, retry_delay
-from tockd.model.plan import Node
 from tockd.model.run import Lot, Run
-from tockd.model.states import ABORTED, CANCELLED, RUNNING, SKIPPED, SUCCEEDED, WAITING
-from tockd.store import line, runs
+from tockd.model.states import ABORTED, CANCELLED, FAILED, RUNNING, SKIPPED, SUCCEEDED, WAITING
+from tockd.store import line, row_pages, runs
 from tockd.timing.instants import SECOND
 from tockd.wire.framing import to_json
 
@@ -31,19 +31,27 @@ def end_attempt(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying, can
     if delay is None or (run.parent_id and _group_is_stopping(tx, run.parent_id)):
         finish(tx, lot, verdict, times, attempt=attempt, node=tx.site.node)
         return
+    _drop_alarm(tx, run)
     spent = {name: values[0] for name, values in times.items()}
     runs.add_attempt(tx.db, run.id, verdict._asdict() | spent | {"attempt": attempt, "node": tx.site.node})
     due_at = min(tx.now, spent["ended_at"]) + round(delay * SECOND)
-    losses = run.losses + (verdict.reason == LOST)
-    transition(tx, lot, WAITING, reason="retry", attempt=attempt, losses=losses, due_at=due_at, started_at=None)
+    counts = {"attempt": attempt, "losses": run.losses + (verdict.reason == LOST), "forced": None}
+    transition(tx, lot, WAITING, None, reason="retry", due_at=due_at, started_at=None, resuming=None, **counts)
     if cancelled:
         finish(tx, lot, CANCELLED_BY_REQUEST)
     else:
         line_up(tx, lot)
 
 
+def end_now(tx: Transaction, run: Run, verdict: Verdict, **values: str | None) -> None:
+    """Ends the attempt of a run that no worker has. `values` may be its `result` and `output`."""
+    times = {"started_at": run.started_at or tx.now, "ended_at": tx.now, **values}
+    end_attempt(tx, Lot.of(run), verdict, {name: [value] for name, value in times.items() if value is not None})
+
+
 def finish(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying | None = None, **changes: object) -> None:
     run = lot.run
+    _drop_alarm(tx, run)
     told = {"reason": verdict.reason, "exit_code": verdict.exit_code, "signal": verdict.signal, "error": verdict.error}
     changes |= {name: value for name, value in told.items() if value != getattr(run, name)}
     if verdict.warnings:
@@ -51,91 +59,94 @@ def finish(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying | None = 
     transition(tx, lot, verdict.state, times, **changes)
     if run.parent_id:
         _step_ended(tx, runs.get(tx.db, run.parent_id), run, verdict)
+        return
+    pruning.expire_later(tx, lot, max(times["ended_at"]) if times else tx.now)
+    step = runs.find(tx.db, run.triggered_by) if run.triggered_by else None
+    if step and step.state == RUNNING and step.progress == str(run.id):
+        triggered_run_ended(tx, step, run, verdict.repeatable)
+
+
+def triggered_run_ended(tx: Transaction, step: Run, run: Run, repeatable: bool = True) -> None:
+    if run.state == SUCCEEDED:
+        verdict = Verdict(SUCCEEDED)
+    elif run.state == SKIPPED:
+        verdict = Verdict(SKIPPED, run.reason, repeatable=False)
+    elif step.stopping:
+        verdict = STOPPED[step.stopping]
     else:
-        pruning.expire_later(tx, lot, max(times["ended_at"]) if times else tx.now)
+        verdict = Verdict(FAILED, "run_failed", error=f'run {run.id} of "{run.job}" {run.state}', repeatable=repeatable)
+    end_now(tx, step, verdict, result=to_json({"run": run.id}))
 
 
-def start_group(tx: Transaction, group: Run, node: Node) -> None:
-    timeout_at = runs.get(tx.db, group.parent_id).timeout_at if group.parent_id else None
-    if node.step.timeout:
-        own = tx.now + round(node.step.timeout * SECOND)
-        timeout_at = min(own, timeout_at or own)
-        line.add(tx.db, group, group.id, group.id, own, line.TIMEOUT)
-        tx.timers_changed = True
-    first = flow.begin(node)
-    changes = {"attempt": group.attempt + 1, "started_at": tx.now, "timeout_at": timeout_at, "progress": first.marks}
-    transition(tx, Lot.of(group), RUNNING, None, reason=None, stopping=None, **changes)
-    _start_steps(tx, group, first.start)
+def move_on(tx: Transaction, group: Run, node: Node, moved: Advance, params: str | None = None) -> None:
+    """Does what `flow` has decided for a group whose marks are saved."""
+    start_steps(tx, group, moved.start, params)
+    if moved.skip:
+        skip_steps(tx, group, moved.skip, group.stopping or "earlier_step_failed")
+    if moved.finished:
+        verdict = flow.group_verdict(node, moved.marks)
+        values: dict[str, str | None] = {}
+        # A step that is made of parts shows the outcome of the part that matters.
+        if (part := node.body and (flow.first_broken(node, moved.marks) or node.body)) and verdict.state != SKIPPED:
+            verdict, values = _outcome_of_part(tx, group, node, part, verdict)
+        end_now(tx, group, _unless_stopped(group, verdict, flow.was_cut_short(node, moved.marks)), **values)
+
+
+def end_loop_if_over(tx: Transaction, run: Run, loop: Loop) -> None:
+    if not loop.active:
+        result = to_json({"rows": row_pages.count(tx.db, run.parent_id or 0), "failed": loop.broken})
+        end_now(tx, run, _unless_stopped(run, loop.verdict(), loop.has_more), result=result)
 
 
 def _step_ended(tx: Transaction, group: Run, step: Run, verdict: Verdict) -> None:
     definition = tx.definition(group.definition)
     if definition.fault:
         if not runs.unfinished_children(tx.db, group.id):
-            _end_group(tx, group, unusable(definition.fault))
+            end_now(tx, group, unusable(definition.fault))
         return
-    node, stopping = definition.node(group.path), group.stopping
+    node, ended, stopping = definition.node(group.path), definition.node(step.path), group.stopping
     if verdict.reason == TIMEOUT and not stopping and group.timeout_at and group.timeout_at <= tx.now:
         stopping = TIMEOUT  # the worker, which was given the group's time left, was quicker than the alarm
-    mark = flow.mark_for(verdict.state, verdict.repeatable)
-    moved = flow.advance(node, group.progress or "", definition.node(step.path), mark, stopping is not None)
-    update(tx, Lot.of(group), progress=moved.marks, stopping=stopping)
-    _start_steps(tx, group, moved.start)
-    if moved.skip:
-        _skip_steps(tx, group, moved.skip, stopping or "earlier_step_failed")
-    if moved.finished:
-        own = flow.group_verdict(node, moved.marks)
-        if stopping and (own.state != SUCCEEDED or flow.PASSED_OVER in moved.marks):
-            own = STOPPED[stopping]._replace(repeatable=own.repeatable and stopping == TIMEOUT)
-        _end_group(tx, group, own)
+    if verdict.state == CANCELLED and node.body and ended.role != "always":
+        stopping = CANCELLED  # to cancel a part is to cancel the step
+    if stopping != group.stopping:
+        update(tx, Lot.of(group), stopping=stopping)
+    mark = flow.mark_for(ended, verdict.state, verdict.repeatable)
+    if node.action == "loop":
+        loop = Loop.parse(group.progress)
+        wanted = loop.row_ended(node.parallel or 1, mark, had_started=step.attempt > step.resumed_at_attempt)
+        loops.add_rows(tx, group, node, loop, 0 if stopping else wanted)
+        end_loop_if_over(tx, group, loop)
+    else:
+        moved = flow.advance(node, group.progress or "", ended, mark, stopping)
+        update(tx, Lot.of(group), progress=moved.marks)
+        move_on(tx, group, node, moved)
 
 
-def _end_group(tx: Transaction, group: Run, verdict: Verdict) -> None:
-    if group.timeout_at:
-        line.drop(tx.db, [group.id])
-    end_attempt(tx, Lot.of(group), verdict, {"started_at": [group.started_at], "ended_at": [tx.now]})
+def _outcome_of_part(
+    tx: Transaction, group: Run, node: Node, part: Node, verdict: Verdict
+) -> tuple[Verdict, dict[str, str | None]]:
+    if not (run := runs.latest_child(tx.db, group.id, part.path)):
+        return verdict, {}
+    body = run if part is node.body else node.body and runs.latest_child(tx.db, group.id, node.body.path)
+    if part.role == "always":
+        verdict = verdict._replace(error=f"always: {run.error}")
+    elif not part.allow_failure or run.state == SUCCEEDED:
+        verdict = Verdict(run.state, run.reason, run.exit_code, run.signal, run.error, (), verdict.repeatable)
+    return verdict, {"result": body.result, "output": body.output} if body else {}
+
+
+def _unless_stopped(group: Run, verdict: Verdict, cut_short: bool) -> Verdict:
+    if group.stopping and (cut_short or verdict.state not in (SUCCEEDED, SKIPPED)):
+        return STOPPED[group.stopping]._replace(repeatable=verdict.repeatable and group.stopping == TIMEOUT)
+    return verdict
+
+
+def _drop_alarm(tx: Transaction, run: Run) -> None:
+    if run.timeout_at and run.kind != "action":
+        line.drop(tx.db, [run.id])
 
 
 def _group_is_stopping(tx: Transaction, group_id: int) -> bool:
     group = runs.get(tx.db, group_id)
     return bool(group.stopping or (group.timeout_at and group.timeout_at <= tx.now))
-
-
-def _start_steps(tx: Transaction, group: Run, nodes: Sequence[Node]) -> None:
-    for node, run_id in zip(nodes, tx.db.new_ids(len(nodes)) if nodes else (), strict=True):
-        lot = Lot.of(_step_of(tx, group, node, run_id))
-        runs.insert(tx.db, lot.run, {"id": lot.ids})
-        announce(tx, lot)
-        line_up(tx, lot)
-
-
-def _skip_steps(tx: Transaction, group: Run, nodes: Sequence[Node], reason: str) -> None:
-    ids = tx.db.new_ids(len(nodes))
-    like = _step_of(tx, group, nodes[0], ids[0])
-    like.state, like.reason, like.ended_at, like.queue = SKIPPED, reason, tx.now, None
-    varying = {name: [getattr(node, name) for node in nodes] for name in ("path", "name", "kind")}
-    runs.insert(tx.db, like, {"id": ids, **varying})
-    announce(tx, Lot(like, ids))
-
-
-def _step_of(tx: Transaction, group: Run, node: Node, run_id: int) -> Run:
-    return Run(
-        id=run_id,
-        kind=node.kind,
-        definition=group.definition,
-        path=node.path,
-        date=group.date,
-        due_at=min(group.due_at, tx.now),  # so that work which has begun goes before work that came later
-        owner=group.owner,
-        created_by=group.created_by,
-        created_at=tx.now,
-        name=node.name,
-        queue=node.queue,
-        priority=group.priority if node.step.priority is None else node.step.priority,
-        parent_id=group.id,
-        root_id=group.root_id or group.id,
-        job=group.job,
-        params=group.params,
-        scheduled_at=group.scheduled_at,
-        timeout_at=group.timeout_at,
-    )

@@ -40,6 +40,11 @@ class Lane:
             self._seen.update(entry.last.id for entry in page)
         return self._entries[0].last if self._entries else None
 
+    def front(self) -> Run:
+        """The very run that `take` would begin with."""
+        entry = self._entries[0]
+        return entry.last if entry.first_id == entry.last.id else entry.last.twin(entry.first_id)
+
     def take(self, most: int) -> tuple[Lot, list[str | None]]:
         """Up to `most` like runs from the front, with their inputs."""
         like = self._entries[0].last
@@ -113,6 +118,7 @@ def _alike(one: Run, other: Run) -> bool:
         and one.attempt == other.attempt
         and one.losses == other.losses
         and one.reason == other.reason
+        and one.scope == other.scope
         and one.job_id == other.job_id
         and one.parent_id == other.parent_id
     )

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from tockd.engine.hiring import Hiring
-from tockd.engine.orders import Order
+from tockd.engine.launches import Order
 from tockd.engine.pace import Pace
 from tockd.engine.workers import Report, Worker
 from tockd.model.run import Lot

@@ -1,11 +1,11 @@
-"""Duty: deletes finished runs, their logs and old events, as `keep` says."""
+"""Duty: deletes finished runs, their logs and files, and old events, as `keep` says."""
 
 import math
 from collections.abc import Sequence
 
 from tockd.config.settings import Settings
 from tockd.engine.transaction import Transaction
-from tockd.logs.files import remove_logs
+from tockd.logs.files import remove_logs, remove_step_folders
 from tockd.model.run import Lot
 from tockd.model.states import FINAL, SUCCEEDED, State
 from tockd.store import definitions, events, expiries, receipts, runs
@@ -53,9 +53,11 @@ def prune(tx: Transaction) -> bool:
 def remove_runs(tx: Transaction, ids: Sequence[int], ended_by: int) -> int:
     deleted = runs.delete_finished(tx.db, ids, ended_by)
     if deleted:
-        definitions.delete_unused(tx.db, {row[2] for row in deleted})
-        tx.record("run.removed", runs=to_spans(sorted({row[0] for row in deleted}.intersection(ids))))
+        gone = sorted({row[0] for row in deleted}.intersection(ids))
+        definitions.delete_unused(tx.db, {row[2] for row in deleted} | runs.forget_former_definitions(tx.db, gone))
+        tx.record("run.removed", runs=to_spans(gone))
         tx.after_commit.append(lambda: remove_logs(tx.site.home.logs, (row[:2] for row in deleted)))
+        tx.after_commit.append(lambda: remove_step_folders(tx.site.home.files, {row[0] for row in deleted}))
     return len(deleted)
 
 

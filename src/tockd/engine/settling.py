@@ -1,18 +1,23 @@
 """Duty: records what workers report, and puts back in line what they give back."""
 
+import json
 from typing import Any
 
 from tockd.engine.claiming import mark_running
 from tockd.engine.ending import CANCELLED_BY_REQUEST, end_attempt, finish
+from tockd.engine.loops import store_spooled_rows
 from tockd.engine.pool import Pool
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import line_up_again, transition
 from tockd.engine.workers import Report
-from tockd.model.outcome import Verdict, judge
-from tockd.model.run import Lot
+from tockd.logs.masking import Masker
+from tockd.model.node import Node
+from tockd.model.outcome import Verdict, closed, judge
+from tockd.model.run import Lot, Run
 from tockd.model.states import CANCELLED, HELD, RUNNING, SUCCEEDED, WAITING
 from tockd.store import claims, runs
+from tockd.wire.framing import to_json
 
 _RETURNED = Verdict(SUCCEEDED)
 
@@ -43,15 +48,42 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
 
 
 def _record(tx: Transaction, lot: Lot, outcomes: list[list[Any]], requests: dict[int, str]) -> None:
-    returned = [outcome for outcome in outcomes if outcome[4] is None]
+    if masker := tx.site.vault.masker:
+        _mask(masker, outcomes)
+    # A step's plain return may still have to be looked into: it may be a gate's answer, or a loop's rows.
+    returned = [] if lot.run.parent_id else [outcome for outcome in outcomes if outcome[4] is None]
     if len(returned) < len(outcomes):
         node = tx.definition(lot.run.definition).node(lot.run.path)
         for outcome in outcomes:
-            if outcome[4] is not None:
-                cancelled = requests.get(outcome[0]) == CANCELLED
-                end_attempt(tx, lot.part([outcome[0]]), judge(node, outcome[4]), _times([outcome]), cancelled)
+            if outcome[4] is not None or lot.run.parent_id:
+                one, times = lot.part([outcome[0]]), _times([outcome])
+                if outcome[4] and "output" in outcome[4]:
+                    times["output"] = [to_json(outcome[4]["output"])]
+                verdict = _verdict_of(tx, one.run, node, outcome)
+                end_attempt(tx, one, verdict, times, cancelled=requests.get(outcome[0]) == CANCELLED)
     if returned:
         end_attempt(tx, lot.part([outcome[0] for outcome in returned]), _RETURNED, _times(returned))
+
+
+def _verdict_of(tx: Transaction, run: Run, node: Node, outcome: list[Any]) -> Verdict:
+    verdict = judge(node, outcome[4] or {})
+    if verdict.state == SUCCEEDED and node.is_gate and outcome[3] == "false":
+        return closed(node)
+    if verdict.state == SUCCEEDED and node.action == "spool":
+        return store_spooled_rows(tx, run, node)
+    return verdict
+
+
+def _mask(masker: Masker, outcomes: list[list[Any]]) -> None:
+    """A function's own process is told only of the secrets that it was given; here all the site's are known."""
+    results = "\n".join([outcome[3] for outcome in outcomes if outcome[3]])
+    in_results = masker.text(results) != results
+    for outcome in outcomes:
+        if in_results and outcome[3]:
+            outcome[3] = to_json(masker.value(json.loads(outcome[3])))
+        for key in ("error", "output") if outcome[4] else ():
+            if outcome[4].get(key):
+                outcome[4][key] = masker.text(outcome[4][key])
 
 
 def _times(outcomes: list[list[Any]]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """One home and its store, as a process sees them."""
 
+import logging
 import os
 import socket
 import time
@@ -10,12 +11,15 @@ from tockd.config.sealing import Sealer
 from tockd.config.settings import load_settings
 from tockd.engine.catalogue import Catalogue
 from tockd.engine.transaction import Transaction
+from tockd.engine.vault import Vault
 from tockd.store.connection import Access, Connection
 from tockd.store.database import Database
-from tockd.wire.errors import Unreachable
+from tockd.wire.errors import Invalid, Unreachable
 from tockd.wire.home import Home, read_or_create
 
 T = TypeVar("T")
+
+log = logging.getLogger("tockd")
 
 
 class Site:
@@ -27,9 +31,12 @@ class Site:
             raise Unreachable(f"this home's runs are in PostgreSQL: set TOCKD_DB, or remove {home.postgres_mark}")
         home.create()
         self.home = home
+        self.settings_stamp = _stamp_of(home.config)
         self.settings = load_settings(home)
+        self.settings_fault: str | None = None
         self.database = Database(home, url)
         self.sealer = Sealer(home)
+        self.vault = Vault(self.sealer)
         self.catalogue = Catalogue()
         self.node = node or socket.gethostname()
         # Several homes can share a PostgreSQL store, and each can judge only its own workers.
@@ -40,6 +47,16 @@ class Site:
     def now(self) -> int:
         """Good enough to decide when to wake. What is stored uses the transaction's time."""
         return self._clock() if self._clock else time.time_ns() // 1000 + self._store_ahead_by
+
+    def refresh_settings(self) -> None:
+        """Takes up an edited config.yaml. One with a fault is passed over, as work must not stop for it."""
+        if (stamp := _stamp_of(self.home.config)) != self.settings_stamp:
+            try:
+                self.settings, self.settings_fault = load_settings(self.home), None
+            except Invalid as error:
+                log.error("the settings stay as they were: %s", error)
+                self.settings_fault = str(error)
+            self.settings_stamp = stamp
 
     def transact(self, access: Access, actor: str, work: Callable[[Transaction], T]) -> T:
         def body(db: Connection, now: int) -> tuple[Transaction, T]:
@@ -56,3 +73,11 @@ class Site:
         for effect in tx.after_commit:
             effect()
         return result
+
+
+def _stamp_of(path: str) -> object:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns, found.st_size

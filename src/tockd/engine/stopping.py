@@ -14,10 +14,15 @@ def stop(tx: Transaction, run: Run, why: str) -> None:
     """`why` is "cancelled" or "timeout". A run with a worker ends only when the worker says that nothing is left."""
     if run.state in FINAL:
         return
-    if run.kind == "group" and run.state == RUNNING:
+    if run.kind != "action" and run.state == RUNNING:
         update(tx, Lot.of(run), stopping=CANCELLED if run.stopping == CANCELLED else why)
+        if run.kind == "trigger":
+            stop(tx, runs.get(tx.db, int(run.progress or 0)), CANCELLED)
         for step_id in runs.unfinished_children(tx.db, run.id):
-            stop(tx, runs.get(tx.db, step_id), why)
+            step = runs.get(tx.db, step_id)
+            # `always` is there for just this case: only a cancel that finds it at work ends it.
+            if not (step.path.endswith("/@always") and (why != CANCELLED or not step.attempt)):
+                stop(tx, step, why)
     elif run.state == HELD or line.remove(tx.db, run.id):
         finish(tx, Lot.of(run), STOPPED[why])
     elif why == CANCELLED:  # a worker keeps the time by itself

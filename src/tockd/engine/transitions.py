@@ -39,6 +39,11 @@ def update(tx: Transaction, lot: Lot, varying: Varying | None = None, **changes:
         setattr(run, name, value)
 
 
+def touch(tx: Transaction, run: Run, **changes: Any) -> None:
+    """For a change that a user has asked for."""
+    update(tx, Lot.of(run), changed_by=tx.actor, changed_at=tx.now, revision=run.revision + 1, **changes)
+
+
 def announce(tx: Transaction, lot: Lot) -> None:
     if lot.run.reason:
         tx.record(f"run.{lot.run.state}", runs=to_spans(lot.ids), reason=lot.run.reason)
@@ -55,7 +60,7 @@ def make_way(tx: Transaction, run: Run) -> None:
 def line_up(tx: Transaction, lot: Lot, due_at: int | None = None) -> None:
     run = lot.run
     due_at = run.due_at if due_at is None else due_at
-    awaits = None if due_at <= tx.now else line.RETRY if run.attempt else line.TIME
+    awaits = None if due_at <= tx.now else line.RETRY if run.attempt > run.resumed_at_attempt else line.TIME
     for first_id, last_id in to_spans(lot.ids):
         line.add(tx.db, run, first_id, last_id, due_at, awaits)
     if awaits:

@@ -75,6 +75,8 @@ def take_turn(
 def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | None) -> None:
     reconcile(tx, pool, root_id, afresh=not agenda.trusted)
     agenda.trusted = True
+    tx.site.refresh_settings()
+    tx.site.vault.refresh(tx.db)
     if not tx.db.appends_take_the_lock:
         events.number_the_rest(tx.db)
 

@@ -44,6 +44,7 @@ class Worker:
         self.idle_since = 0.0
         self.unsent = memoryview(b"")
         self._offset = self._journal_size = 0
+        self._masks_sent: object = None
         self._journal: int | None = None
         with contextlib.suppress(FileNotFoundError):
             self._journal = os.open(files.journal, os.O_RDWR)
@@ -54,6 +55,10 @@ class Worker:
             os.ftruncate(self._journal, 0)
             self._journal_size = 0
         self._offset, self.sent_token = self._journal_size, order["token"]
+        if order["masks"] is self._masks_sent:  # it has them already
+            del order["masks"]
+        else:
+            self._masks_sent = order["masks"]
         self.unsent = memoryview(frame(order))
         self.flush()
 

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tockd.config.library import expand_uses
+from tockd.config.settings import Settings, load_settings
 from tockd.config.yamltext import Document, file_error, read_documents
 from tockd.model.job import parse_job
+from tockd.model.plan import Plan, trigger_cycle
 from tockd.wire.errors import Invalid
+from tockd.wire.home import Home
 from tockd.wire.local_paths import resolve_paths
 
 _Keys = tuple[str | int, ...]
 
+_COPIED_KEYS = {"script", "use", "file", "css"}
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -20,10 +25,17 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 class LoadedJob:
     path: Path
     mapping: dict[str, Any]
+    plan: Plan
+    document: Document
 
 
-def load_jobs(paths: Sequence[Path]) -> list[LoadedJob]:
-    """The jobs of these files and folders, or one Invalid that lists every problem in them."""
+def load_jobs(paths: Sequence[Path], context: str | None = None) -> list[LoadedJob]:
+    """The jobs of these files and folders, or one Invalid that lists every problem in them.
+
+    `context` replaces each job's own.
+    """
+    home = Home()
+    settings = load_settings(home)
     jobs: list[LoadedJob] = []
     errors: list[Invalid] = []
     named_at: dict[str, str] = {}
@@ -35,9 +47,12 @@ def load_jobs(paths: Sequence[Path]) -> list[LoadedJob]:
             continue
         for document in documents:
             try:
-                jobs.append(_load_job(document, len(documents) == 1, named_at))
+                jobs.append(_load_job(document, len(documents) == 1, named_at, home, settings, context))
             except Invalid as error:
                 errors.append(document.locate(error))
+    by_name = {job.mapping["name"]: job for job in jobs}
+    if cycle := trigger_cycle({name: job.plan for name, job in by_name.items()}):
+        errors.append(by_name[cycle[0]].document.locate(cycle[1]))
     if errors:
         raise Invalid("\n".join(map(str, errors)), [problem for error in errors for problem in error.problems])
     return jobs
@@ -81,31 +96,54 @@ def _job_documents(file: Path) -> list[Document]:
     return documents
 
 
-def _load_job(document: Document, alone: bool, named_at: dict[str, str]) -> LoadedJob:
+def _load_job(
+    document: Document, alone: bool, named_at: dict[str, str], home: Home, settings: Settings, context: str | None
+) -> LoadedJob:
     if not isinstance(document.data, dict):
         raise Invalid('a job must be a mapping of keys to values, such as "shell: echo hello"')
-    mapping = dict(document.data)
+    mapping = document.data | ({"context": context} if context else {})
     if alone and mapping.get("name") is None:
         mapping["name"] = document.path.stem
     problems = _claim_name(mapping.get("name"), document, named_at)
+    folder = os.path.abspath(document.path.parent)
     try:
-        mapping = resolve_paths(mapping, os.path.abspath(document.path.parent))
+        mapping = expand_uses(resolve_paths(mapping, folder), settings, home, folder)
     except Invalid as error:
         problems += [(tuple(keys), text) for keys, text in error.problems]
     reported = {keys for keys, _ in problems}
     try:
-        parse_job(mapping)
+        plan = Plan(parse_job(mapping))
+        problems += _unknown_to_site(plan, settings) if os.path.exists(home.config) else []
     except Invalid as error:
-        # A script that could not be copied is still a bare path, which is no news.
+        # A file that could not be copied is still a bare path, which is no news.
         found = [(tuple(keys), text) for keys, text in error.problems or [((), str(error))]]
         problems += [(keys, text) for keys, text in found if not _explained(keys, reported)]
     if problems:
         raise Invalid.listing(sorted(problems, key=lambda problem: document.line_of(problem[0])))
-    return LoadedJob(document.path, mapping)
+    return LoadedJob(document.path, mapping, plan, document)
+
+
+def _unknown_to_site(plan: Plan, settings: Settings) -> list[tuple[_Keys, str]]:
+    """Asked only where there is a config.yaml, so that files can be checked away from their site too."""
+    try:
+        surroundings = settings.in_context(plan.job.context)
+    except Invalid as error:
+        return [(("context",), str(error))]
+    problems: dict[_Keys, str] = {}
+    for node, keys in plan.keys.items():
+        for key in ("sql", "when", "foreach", "mail"):
+            try:
+                if name := getattr(getattr(node.step, key), "db", None):
+                    surroundings.connection(name)
+                elif key == "mail" and node.step.mail:
+                    surroundings.mail_server()
+            except Invalid as error:
+                problems[(*keys, key, "db") if name else (*keys, key)] = str(error)
+    return list(problems.items())
 
 
 def _explained(keys: _Keys, reported: set[_Keys]) -> bool:
-    return bool(reported) and ("script" in keys or keys in reported)
+    return bool(reported) and (keys in reported or not _COPIED_KEYS.isdisjoint(keys))
 
 
 def _claim_name(name: object, document: Document, named_at: dict[str, str]) -> list[tuple[_Keys, str]]:

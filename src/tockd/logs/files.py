@@ -1,4 +1,4 @@
-"""Where each attempt's log is, and reading and removing them."""
+"""Where each attempt's log and each step's files are, and reading and removing them."""
 
 import contextlib
 import os
@@ -9,6 +9,21 @@ RUNS_IN_FOLDER = 10_000
 
 def log_path(logs: str, run_id: int, attempt: int) -> str:
     return f"{logs}/{run_id // RUNS_IN_FOLDER}/{run_id}.{attempt}.log"
+
+
+def step_folder(files: str, run_id: int) -> str:
+    """Where a step's output files go, unless it names another place."""
+    return f"{files}/{run_id // RUNS_IN_FOLDER}/{run_id}"
+
+
+def remove_step_folders(files: str, run_ids: set[int]) -> None:
+    import shutil
+
+    for bucket in {os.path.dirname(step_folder(files, run_id)) for run_id in run_ids}:
+        with contextlib.suppress(OSError):
+            for name in set(os.listdir(bucket)).intersection(map(str, run_ids)):
+                shutil.rmtree(f"{bucket}/{name}", ignore_errors=True)
+            os.rmdir(bucket)  # only an empty one goes
 
 
 def log_size(logs: str, run_id: int, attempt: int) -> int:

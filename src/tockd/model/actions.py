@@ -7,9 +7,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tockd.model.fields import FilledText, PositiveDuration, Ranges, Shape, Text
+from tockd.model import plugins
+from tockd.model.fields import FilledText, Name, PositiveDuration, Ranges, Shape, Text, VariableName, as_list
 from tockd.model.problems import Misplaced
+from tockd.wire.errors import did_you_mean
 
+_FORMATS = ("html", "xlsx", "csv", "json")
 _HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
@@ -30,8 +33,18 @@ def _names_a_program(words: list[str]) -> list[str]:
     return words
 
 
+def _known_format(name: str) -> str:
+    if name.lower() in _FORMATS:
+        return name.lower()
+    if name not in (known := [*_FORMATS, *plugins.installed(plugins.CONVERTERS)]):
+        raise ValueError(f'wants one of {", ".join(known)}; got "{name}"{did_you_mean(name, known)}')
+    return name
+
+
 def _url(text: str) -> str:
-    parts = urlsplit(text)
+    if re.match(r"\{\{\s*secrets\b", text):
+        return text
+    parts = urlsplit(re.sub(r"\{\{.*?\}\}", "1", text))
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError('wants an address that starts with "http://" or "https://" and names a host')
     return text
@@ -53,11 +66,12 @@ FunctionName = Annotated[Text, AfterValidator(_function_name)]
 Arguments = Annotated[list[Text], Field(min_length=1), AfterValidator(_names_a_program)]
 Interpreter = Annotated[Arguments, BeforeValidator(_words)]
 HttpToken = Annotated[str, AfterValidator(_http_token)]
+Several = Annotated[list[Text], BeforeValidator(as_list)]
 OneLine = Annotated[Text, AfterValidator(_one_line)]
 
 
 class Script(Shape):
-    """A script's text, copied from its file when the job was stored."""
+    """A file's text, copied when the job was stored."""
 
     file: Text
     text: Text
@@ -100,3 +114,82 @@ class Http(Shape):
 
     def request(self) -> dict[str, Any]:
         return {**dict(self), "json": self.json_body, "method": self.method or ("POST" if self._bodies else "GET")}
+
+
+class Query(Shape):
+    db: FilledText | None = None
+    query: FilledText | None = None
+    params: dict[VariableName, Any] = Field(default_factory=dict)
+    identifiers: dict[VariableName, FilledText] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_its_database(self) -> Self:
+        if self.query and not self.db:
+            raise Misplaced("is required", "db")
+        if self.db and "{{" in self.db:
+            raise Misplaced("a connection is never a template", "db")
+        return self
+
+
+class Sql(Query):
+    file: Script | None = None
+    format: Annotated[Name, AfterValidator(_known_format)] | None = None
+    to: FilledText | None = None
+    css: Script | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    transaction: bool = True
+
+    @model_validator(mode="after")
+    def _one_text(self) -> Self:
+        if (self.query is None) == (self.file is None):
+            raise ValueError('wants either "query" or "file"')
+        if not self.db:
+            raise Misplaced("is required", "db")
+        return self
+
+
+class Mail(Shape):
+    to: Several = Field(default_factory=list)
+    cc: Several = Field(default_factory=list)
+    bcc: Several = Field(default_factory=list)
+    from_: Text | None = Field(None, alias="from")
+    reply_to: Text | None = None
+    subject: Text = ""
+    text: Text | None = None
+    html: Text | None = None
+    html_file: FilledText | None = None
+    attach: Several = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_a_recipient(self) -> Self:
+        if not (self.to or self.cc or self.bcc):
+            raise Misplaced("is required", "to")
+        return self
+
+
+class Trigger(Shape):
+    job: Name
+    params: dict[VariableName, Text] = Field(default_factory=dict)
+    wait: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"job": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _named_outright(self) -> Self:
+        if "{{" in self.job:
+            raise Misplaced("a job's name is never a template", "job")
+        return self
+
+
+class Approve(Shape):
+    message: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_message(cls, value: Any) -> Any:
+        if value in (False, "false"):
+            raise ValueError('wants true, or the question to ask; to make it optional, use "when"')
+        return {} if value in (True, "true") else {"message": value} if isinstance(value, str) else value

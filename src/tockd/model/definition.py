@@ -7,7 +7,8 @@ from pydantic import Field
 
 from tockd.model.fields import Shape, Text
 from tockd.model.job import parse_job
-from tockd.model.plan import Node, Plan
+from tockd.model.node import Node
+from tockd.model.plan import Plan
 from tockd.model.problems import validate
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
@@ -16,11 +17,13 @@ VERSION = 1
 
 
 class Origin(Shape):
-    """How to find a function where its submitter found it."""
+    """Where a job came from: enough to find a function where its submitter found it."""
 
     python: Text | None = None
     import_from: list[Text] = Field(default_factory=list)
+    source: Text | None = None  # the file that `tockd run` read
     task: bool = False
+    literal: bool = False  # it came from a command line, so nothing in it is a template
 
 
 class Definition:
@@ -29,7 +32,7 @@ class Definition:
         self.origin = origin
         self.fault = fault  # why a stored definition cannot be used
         self.job = parse_job(mapping)
-        self.plan = Plan(self.job)
+        self.plan = Plan(self.job, literal=origin.literal)
         self.digest = ""
         self.sealed_environment: str | None = None
         try:

@@ -88,6 +88,10 @@ def _date(text: str) -> str:
         raise ValueError(f'wants a date as YYYY-MM-DD; got "{text}"') from None
 
 
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def within(number: int, ranges: list[tuple[int, int]]) -> bool:
     return any(low <= number <= high for low, high in ranges)
 

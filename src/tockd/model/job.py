@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
+from tockd.model import plugins
 from tockd.model.fields import Name, Text, VariableName, ZoneName
 from tockd.model.params import Param
 from tockd.model.policies import Keep
@@ -32,10 +33,19 @@ class Job(Step):
     schedule: Annotated[list[Schedule], WrapValidator(_one_or_several)] = Field(default_factory=list)
     overlap: Literal["skip", "wait", "replace", "allow"] | None = None
     keep: Keep | None = None
+    context: Name | None = None
     meta: dict[str, Any] | None = None
+    plugin_triggers: dict[str, dict[str, Any]] = Field(default_factory=dict, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_plugin_triggers(cls, value: Any) -> Any:
+        return cls.gather_plugins(value, plugins.TRIGGERS, "plugin_triggers", given_by_tockd=2)
 
     @model_validator(mode="after")
     def _usable_params(self) -> Self:
+        if self.needs:
+            raise Misplaced("names other steps of a group, and this is a whole job", "needs")
         by_variable: dict[str, str] = {}
         for name, param in self.params.items():
             if (other := by_variable.setdefault(name.upper(), name)) != name:

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tockd.model.plan import Node
+from tockd.model.node import Node
 from tockd.model.run import Run
-from tockd.model.states import ABORTED, CANCELLED, FAILED, SUCCEEDED, State
+from tockd.model.states import ABORTED, CANCELLED, FAILED, SKIPPED, SUCCEEDED, State
 
 MAX_REPEATS_WHEN_LOST = 3
 LOST = "lost"
 TIMEOUT = "timeout"
+WHEN = "when"
+# Higher codes are a shell's way to say that the command could not be run.
+_MEANS_NO = range(1, 126)
 
 
 class Verdict(NamedTuple):
@@ -22,6 +25,13 @@ class Verdict(NamedTuple):
     repeatable: bool = True
 
 
+def closed(node: Node) -> Verdict:
+    """For a step whose `when` is false."""
+    if node.otherwise == "fail":
+        return Verdict(FAILED, WHEN, error='its "when" is false')
+    return Verdict(SKIPPED, WHEN, repeatable=False)
+
+
 def judge(node: Node, ending: Mapping[str, Any]) -> Verdict:
     """`ending` is a worker's account of an attempt: see `worker.journal`. It is empty when a function returned."""
     exit_code, cause = ending.get("exit_code"), ending.get("cause")
@@ -30,10 +40,12 @@ def judge(node: Node, ending: Mapping[str, Any]) -> Verdict:
         state = CANCELLED if cause == CANCELLED else ABORTED if cause in (LOST, TIMEOUT) else FAILED
     elif ending.get("signal"):
         state, cause = ABORTED, "signal"
-    elif exit_code is not None and (codes := node.settings.exit_codes):
+    elif exit_code is not None and not node.is_gate and (codes := node.settings.exit_codes):
         state = codes.state_for(exit_code)
     else:
         state = FAILED if exit_code else SUCCEEDED
+    if node.is_gate and not cause and exit_code in _MEANS_NO:
+        return closed(node)
     if not cause:
         cause = "exit_code" if state != SUCCEEDED else "leftovers_ended" if ending.get("leftovers") else None
     repeatable = state != CANCELLED and (cause != LOST or node.settings.on_lost == "retry")
@@ -45,8 +57,8 @@ def retry_delay(node: Node, run: Run, attempt: int, verdict: Verdict) -> float |
     """Seconds until the attempt after `attempt`, or None when the run ends here."""
     if verdict.state == SUCCEEDED or not verdict.repeatable:
         return None
-    retry = node.step.retry
+    retry = node.retry
     if verdict.reason == LOST:
         return 0.0 if run.losses < max(MAX_REPEATS_WHEN_LOST, retry.times if retry else 0) else None
-    failures = attempt - run.losses
+    failures = attempt - run.resumed_at_attempt - run.losses
     return retry.delay_after(failures) if retry and failures <= retry.times else None

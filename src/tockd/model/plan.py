@@ -1,72 +1,237 @@
-"""A job compiled to a graph, in which every node knows its settings, what it needs and what follows it."""
+"""Compiles a job to one graph.
+
+A plain step is one node. A step with a gate that must be run, a `foreach` or handlers becomes a group of parts:
+
+    context gate, gate, source, body (a loop of rows, for `foreach`), on_failure, always
+"""
 
 import os
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 
+from tockd.model.control import When
 from tockd.model.job import Job
-from tockd.model.policies import ExitCodes
+from tockd.model.names import check_names
+from tockd.model.node import Inherited, Node, Role
 from tockd.model.run import DEFAULT_QUEUE
-from tockd.model.states import Kind
+from tockd.model.slots import Keys, Slot, Slots
 from tockd.model.step import Step
+from tockd.model.work import gate_work, source_work, work_of
+from tockd.wire.errors import Invalid, did_you_mean
 
-DEFAULT_GRACE = 10.0
+MAX_NODES = 100_000
 
-
-@dataclass(frozen=True, slots=True)
-class Inherited:
-    """The settings that a group hands down to its steps."""
-
-    dir: str | None = None
-    env: dict[str, str] = field(default_factory=dict)
-    interpreter: list[str] | None = None
-    grace: float = DEFAULT_GRACE
-    on_lost: str = "abort"
-    leftovers: str = "end"
-    exit_codes: ExitCodes | None = None
-
-    def below(self, step: Step) -> "Inherited":
-        given = step.model_fields_set & _INHERITED_KEYS
-        own = {key: value for key in given if (value := getattr(step, key)) is not None}
-        if step.env:
-            own["env"] = self.env | step.env
-        if step.dir and self.dir:
-            own["dir"] = os.path.join(self.dir, step.dir)
-        return replace(self, **own) if own else self
-
-
-_INHERITED_KEYS = frozenset(Inherited.__slots__)
-
-
-@dataclass(slots=True, eq=False)
-class Node:
-    step: Step
-    path: str
-    index: int
-    name: str | None
-    kind: Kind
-    settings: Inherited
-    queue: str | None  # none where an enclosing group holds a place in it, or the step would wait for its own run
-    children: list["Node"] = field(default_factory=list)
-    needs: list[int] = field(default_factory=list)  # indexes among its siblings
-    followers: list[int] = field(default_factory=list)
+# They are told the run's own folder or the site's settings, so no two orders are the same.
+_ALWAYS_DYNAMIC = ("sql", "check", "spool", "mail", "plugin")
+_ROW_IN_TEXT = re.compile(r"\bROW_|\b(row|chunk)\b|TOCKD_INPUT|(?<![:\w]):[A-Za-z_]")
 
 
 class Plan:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, literal: bool = False, in_library: bool = False) -> None:
+        """`in_library`: it will be part of another job, which may give it a row."""
         self.job = job
         self.nodes: dict[str, Node] = {}
-        self.root = self._compile(job, "", 0, job.name, Inherited(), {job.queue or DEFAULT_QUEUE})
+        self.keys: dict[Node, Keys] = {}  # where each node's step stands in the job
+        self._slots = Slots(literal)
+        outer = Inherited(queues=frozenset({job.queue or DEFAULT_QUEUE}))
+        self.root = self._step(job, None, "step", job.name, (), outer, in_context=job.context is not None)
+        self.root.params = job.params
+        if problems := self._slots.problems + check_names(self.keys, self._slots, in_library):
+            raise Invalid.listing(list(dict.fromkeys(problems)))
 
-    def _compile(self, step: Step, path: str, index: int, name: str | None, outer: Inherited, joined: set[str]) -> Node:
-        queue = None if step.queue in joined else step.queue
-        node = Node(step, path, index, name, "group" if step.steps else "action", outer.below(step), queue)
-        joined = joined | {queue} if queue else joined
-        self.nodes[path] = node
-        for position, inner in enumerate(step.steps or ()):
-            inner_name = inner.name or f"step{position + 1}"
-            child = self._compile(inner, f"{path}/{position}", position, inner_name, node.settings, joined)
-            if position:
-                child.needs.append(position - 1)
-                node.children[-1].followers.append(position)
-            node.children.append(child)
+    def context_gate(self, when: When) -> Node:
+        """A context's `when` belongs to the site, so its gate is made only when a run needs it."""
+        gate, slots = replace(self.root.children[0]), Slots(literal=False)
+        _make_gate(gate, when, ("context", "when"), slots)
+        if problems := slots.problems + check_names({}, slots):
+            raise Invalid.listing(problems)
+        return gate
+
+    def _step(
+        self,
+        step: Step,
+        parent: Node | None,
+        role: Role,
+        name: str | None,
+        keys: Keys,
+        outer: Inherited,
+        in_context: bool = False,
+    ) -> Node:
+        node = self._node(step, parent, role, name, keys, outer)
+        node.priority, node.allow_failure = step.priority, step.allow_failure
+        if step.queue and step.queue not in outer.queues:  # or it would wait for the place that its own run holds
+            node.queue, node.settings = step.queue, replace(outer, queues=outer.queues | {step.queue})
+        when = None if step.foreach and _is_for_each_row(step.when) else step.when
+        if not (step.foreach or step.on_failure or step.always or in_context):
+            return self._gated(node, when, keys)
+        node.action = "parts"
+        # A loop's `dir` and `env` may read the row, so there they are settled for each row.
+        self._inherit(node, keys, plain_only=step.foreach is not None)
+        if in_context:
+            self._part(node, "context", keys).action = "nothing"
+        if when:
+            _make_gate(self._part(node, "gate", keys), when, (*keys, "when"), self._slots)
+        if step.foreach:
+            self._loop(node, keys, None if when else step.when)
+        else:
+            self._core(self._part(node, "body", keys), keys)
+        handlers: tuple[tuple[Role, list[Step] | None], ...] = (
+            ("on_failure", step.on_failure),
+            ("always", step.always),
+        )
+        for part, steps in handlers:
+            if steps:
+                self._group(self._part(node, part, keys), steps, (*keys, part), None)
         return node
+
+    def _gated(self, node: Node, when: When | None, keys: Keys) -> Node:
+        self._inherit(node, keys)
+        if when and not when.expression:
+            node.action = "parts"
+            _make_gate(self._part(node, "gate", keys), when, (*keys, "when"), self._slots)
+            self._core(self._part(node, "body", keys), keys)
+        else:
+            _set_condition(node, when, (*keys, "when"), self._slots)
+            self._core(node, keys)
+        return node
+
+    def _loop(self, node: Node, keys: Keys, when_for_each_row: When | None) -> None:
+        step = node.step
+        source, loop = self._part(node, "source", keys), self._part(node, "body", keys)
+        if step.foreach:
+            source.action, source.work = source_work(step.foreach, source, (*keys, "foreach"), self._slots)
+        source.retry, source.timeout, source.is_dynamic = step.retry, step.timeout, True
+        loop.action, loop.parallel = "loop", step.parallel or 1
+        self._gated(self._node(step, loop, "row", node.name, keys, node.settings), when_for_each_row, keys)
+
+    def _core(self, node: Node, keys: Keys) -> None:
+        step = node.step
+        node.retry, node.timeout = step.retry, step.timeout
+        if step.steps:
+            self._group(node, step.steps, (*keys, "steps"), None if step.foreach else step.parallel)
+            return
+        slots_before = len(self._slots.all)
+        node.action, node.work = step.action, work_of(step, node, keys, self._slots)
+        node.is_dynamic = len(self._slots.all) > slots_before or node.action in _ALWAYS_DYNAMIC or _has_slots(node)
+        if step.use:
+            body = self._step(step.use.step, node, "body", node.name, (*keys, "use", "step"), node.settings)
+            body.params = step.use.params
+
+    def _group(self, node: Node, steps: list[Step], keys: Keys, parallel: int | None) -> None:
+        node.action, node.parallel = "steps", parallel
+        indexes = self._name_steps(steps, keys)
+        for name, index in indexes.items():
+            self._step(steps[index], node, "step", name, (*keys, index), node.settings)
+        if len(indexes) < len(steps):
+            return
+        is_graph = parallel is not None or any(step.needs is not None for step in steps)
+        for index, step in enumerate(steps):
+            for name in dict.fromkeys(step.needs or ()):
+                if name in indexes:
+                    _link(node, indexes[name], index)
+                else:
+                    self._refuse(
+                        (*keys, index, "needs"), f'no step here is called "{name}"{did_you_mean(name, indexes)}'
+                    )
+            if index and not is_graph:
+                _link(node, index - 1, index)
+        try:
+            TopologicalSorter({child.index: child.needs for child in node.children if is_graph}).prepare()
+        except CycleError as error:
+            circle = " needs ".join(str(node.children[index].name) for index in reversed(error.args[1]))
+            self._refuse((*keys, error.args[1][0], "needs"), f"the steps wait for each other in a cycle: {circle}")
+            for child in node.children:
+                child.needs.clear()
+
+    def _name_steps(self, steps: list[Step], keys: Keys) -> dict[str, int]:
+        given = {step.name for step in steps}
+        indexes: dict[str, int] = {}
+        for index, step in enumerate(steps):
+            name = step.name or f"step{index + 1}"
+            while not step.name and name in given:
+                name += "_"
+            if "/" in name or name.startswith("@"):
+                self._refuse((*keys, index, "name"), 'a step\'s name cannot hold "/" or start with "@"')
+            elif indexes.setdefault(name, index) != index:
+                self._refuse((*keys, index, "name"), f'an earlier step is called "{name}" too')
+        return indexes
+
+    def _part(self, whole: Node, role: Role, keys: Keys) -> Node:
+        part = self._node(whole.step, whole, role, whole.name, keys, whole.settings)
+        if part.index:
+            _link(whole, part.index - 1, part.index)
+        return part
+
+    def _node(
+        self, step: Step, parent: Node | None, role: Role, name: str | None, keys: Keys, outer: Inherited
+    ) -> Node:
+        if len(self.nodes) >= MAX_NODES:
+            raise Invalid.listing([((), f"has more than the limit of {MAX_NODES:,} steps")])
+        path = f"{parent.path}/{name if role == 'step' else f'@{role}'}" if parent else ""
+        node = self.nodes[path] = Node(step, parent, path, name, role, "", outer)
+        self.keys[node] = keys
+        if parent:
+            node.index = len(parent.children)
+            parent.children.append(node)
+        return node
+
+    def _inherit(self, node: Node, keys: Keys, plain_only: bool = False) -> None:
+        step, settings = node.step, node.settings.below(node.step)
+        if step.dir and not (plain_only and _mentions_row(step.dir)):
+            own = self._slots.of(step.dir, node, (*keys, "dir"), "path", secrets=False)
+            absolute = isinstance(own, str) and os.path.isabs(own)
+            if absolute or node.role != "row" or _mentions_row(step.dir):
+                settings = replace(settings, dirs=(own,) if absolute else (*settings.dirs, own))
+        if step.env:
+            env = {name: text for name, text in step.env.items() if not (plain_only and _mentions_row(text))}
+            settings = replace(settings, env=settings.env | self._slots.of(env, node, (*keys, "env")))
+        node.settings = settings
+
+    def _refuse(self, keys: Keys, text: str) -> None:
+        self._slots.problems.append((keys, text))
+
+
+def _make_gate(gate: Node, when: When, keys: Keys, slots: Slots) -> None:
+    gate.action, gate.work = gate_work(when, gate, keys, slots)
+    gate.timeout, gate.is_dynamic = gate.step.timeout, True
+    _set_condition(gate, when, keys, slots)
+
+
+def _set_condition(node: Node, when: When | None, keys: Keys, slots: Slots) -> None:
+    if when:
+        node.when = slots.of(when.expression, node, keys, "expression", secrets=False)
+        node.otherwise = node.step.otherwise if when is node.step.when else None
+
+
+def _is_for_each_row(when: When | None) -> bool:
+    return when is not None and bool(_ROW_IN_TEXT.search(when.expression or when.shell or f"{when.query}{when.params}"))
+
+
+def _mentions_row(text: str) -> bool:
+    return "{" in text and bool(re.search(r"\b(row|chunk)\b", text))
+
+
+def _has_slots(node: Node) -> bool:
+    return any(isinstance(value, Slot) for value in (*node.settings.dirs, *node.settings.env.values()))
+
+
+def _link(group: Node, needed: int, follower: int) -> None:
+    group.children[follower].needs.append(needed)
+    group.children[needed].followers.append(follower)
+
+
+def trigger_cycle(plans: Mapping[str, Plan]) -> tuple[str, Invalid] | None:
+    """A job among these that, through `trigger` steps, would start itself, and the fault in it."""
+    triggered = {
+        name: {node.step.trigger.job: keys for node, keys in plan.keys.items() if node.step.trigger}
+        for name, plan in plans.items()
+    }
+    try:
+        TopologicalSorter(triggered).prepare()
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        text = f"the jobs trigger each other in a cycle: {' triggers '.join(circle)}"
+        return circle[0], Invalid.listing([((*triggered[circle[0]][circle[1]], "trigger"), text)])
+    return None

@@ -32,9 +32,9 @@ class Misplaced(ValueError):
         self.path = path
 
 
-def validate(shape: type[ShapeT], data: Any) -> ShapeT:
+def validate(shape: type[ShapeT], data: Any, context: object = None) -> ShapeT:
     try:
-        return shape.model_validate(data)
+        return shape.model_validate(data, context=context)
     except ValidationError as error:
         raise Invalid.listing([_problem(shape, detail) for detail in error.errors()[:MAX_PROBLEMS]]) from None
 
@@ -71,7 +71,7 @@ def _keys_at(shape: type[BaseModel], path: tuple[str | int, ...]) -> list[str]:
     for part in path:
         if field := shape.model_fields.get(str(part)):
             shape = next(_shapes_in(field.annotation), shape)
-    return [field.alias or name for name, field in shape.model_fields.items()]
+    return [field.alias or name for name, field in shape.model_fields.items() if not field.exclude]
 
 
 def _shapes_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, fields
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tockd.model.states import WAITING, Kind, State
 
@@ -25,28 +25,37 @@ class Run:
     priority: int = 0
     attempt: int = 0
     losses: int = 0  # attempts that were lost, which `retry` does not count
+    resumed_at_attempt: int = 0  # `retry` counts afresh from here
     revision: int = 1
     queue: str | None = None  # a step has none, unless it names its own
     name: str | None = None
     parent_id: int | None = None
     root_id: int | None = None
+    ordinal: int | None = None  # orders a group's steps: a step's id, and a new number when it is reopened
+    driver_id: int | None = None  # the run that waits for this one through `trigger` steps, if any
+    triggered_by: int | None = None
     job_id: int | None = None  # on top-level runs only
     job: str | None = None
     key: str | None = None
     rerun_of: int | None = None
     input: str | None = None  # JSON: a function's arguments
     params: str | None = None  # JSON
+    scope: str | None = None  # JSON: the `row` and `chunk` that it sees, whether it was `triggered`, and how deep
+    payload: str | None = None  # JSON: its trigger's data; on top-level runs only
+    forced: int | None = None  # starts whatever its queue or its job's other runs say
+    resuming: str | None = None  # set in a resumed attempt: the path to start again from, or empty
     scheduled_at: int | None = None
     started_at: int | None = None
     ended_at: int | None = None
     timeout_at: int | None = None  # when this group's time, or an enclosing group's, is up
-    progress: str | None = None  # a group's marks: see `flow`
+    progress: str | None = None  # a group's marks or a loop's counts (see `flow`); a trigger step's run
     stopping: str | None = None  # why a group is ending its steps
     reason: str | None = None
     exit_code: int | None = None
     signal: int | None = None
     error: str | None = None
     result: str | None = None  # JSON
+    output: str | None = None  # kept only if another step reads it
     messages: str | None = None  # JSON
     node: str | None = None
     owner_group: str | None = None
@@ -58,6 +67,16 @@ class Run:
     def param_texts(self) -> dict[str, str]:
         values = json.loads(self.params) if self.params else {}
         return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
+
+    @property
+    def tree_id(self) -> int:
+        """The top-level run whose lone engine would drive this one."""
+        return self.driver_id or self.root_id or self.id
+
+    @property
+    def seen(self) -> dict[str, Any]:
+        scope: dict[str, Any] = json.loads(self.scope) if self.scope else {}
+        return scope
 
     def twin(self, run_id: int) -> "Run":
         return Run(run_id, *values_of(self)[1:])

@@ -3,7 +3,7 @@
 from typing import Final, Literal
 
 State = Literal["held", "waiting", "running", "succeeded", "failed", "aborted", "cancelled", "skipped"]
-Kind = Literal["action", "group", "message", "approval"]
+Kind = Literal["action", "group", "message", "approval", "trigger"]
 
 HELD: Final = "held"
 WAITING: Final = "waiting"
@@ -17,10 +17,12 @@ SKIPPED: Final = "skipped"
 FINAL: Final[frozenset[State]] = frozenset({SUCCEEDED, FAILED, ABORTED, CANCELLED, SKIPPED})
 
 TRANSITIONS: Final[dict[State, frozenset[State]]] = {
-    HELD: frozenset({WAITING, CANCELLED}),
+    # An approval is held until it is given, refused or out of time.
+    HELD: frozenset({WAITING, SUCCEEDED, FAILED, ABORTED, CANCELLED}),
     # A run claimed ahead shows as waiting, so a quick one goes straight to its outcome, or to its next try.
     WAITING: frozenset({HELD, WAITING, RUNNING, *FINAL}),
     # Back to waiting: another attempt is due, or the claim never started.
-    RUNNING: frozenset({WAITING, SUCCEEDED, FAILED, ABORTED, CANCELLED}),
-    **dict.fromkeys(FINAL, frozenset()),
+    RUNNING: frozenset({WAITING, *FINAL}),
+    # Only an operator's repair moves a run that has ended: `resume`, or `mark`.
+    **dict.fromkeys(FINAL, frozenset({WAITING, SUCCEEDED})),
 }

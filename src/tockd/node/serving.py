@@ -5,7 +5,11 @@ import logging
 import signal
 import sys
 
+from tockd.client.client import Client
+from tockd.client.transports import DirectTransport
 from tockd.node.node import scheduler
+from tockd.ops.service import Service
+from tockd.triggers.listeners import listening
 from tockd.wire.home import Home
 
 log = logging.getLogger("tockd")
@@ -24,5 +28,6 @@ def serve_until_signalled(home: Home, url: str | None, slots: int | None, node: 
         sys.setswitchinterval(0.0005)
         store = "PostgreSQL" if url else "SQLite"
         log.info("the scheduler is up: home %s, %s, %d slots", home.path, store, engine.pool.slots)
-        engine.run()
+        with listening(Client(DirectTransport(Service(engine.site, engine)))):
+            engine.run()
     log.info("the scheduler has stopped")

@@ -6,14 +6,16 @@ from pydantic import Field
 
 from tockd.engine.creating import zone_of
 from tockd.engine.pruning import remove_runs
+from tockd.engine.starting import APPROVAL
 from tockd.engine.stopping import ask_worker, stop
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import line_up, make_way, transition, update
+from tockd.engine.transitions import line_up, make_way, touch, transition
 from tockd.model.fields import Priority, RunId, Shape, Text
 from tockd.model.run import Lot, Run
 from tockd.model.states import CANCELLED, FINAL, HELD, WAITING
-from tockd.ops.lookup import moment, run_with, top_level_run
+from tockd.ops.lookup import moment, run_with, top_level_run, unfinished_tree
 from tockd.ops.registry import operation
+from tockd.ops.repair import decide, only_approval
 from tockd.ops.views import run_view
 from tockd.store import line, runs
 from tockd.store.connection import Access
@@ -31,7 +33,7 @@ def cancel(tx: Transaction, request: Runs) -> Any:
     """A run that is with a worker is still `running` in the reply, until all its processes are gone."""
     for run_id in request.ids:
         if (run := run_with(tx, run_id)).state not in FINAL:
-            _touch(tx, run)
+            touch(tx, run)
             stop(tx, run, CANCELLED)
     return _states(tx, request)
 
@@ -40,7 +42,7 @@ def cancel(tx: Transaction, request: Runs) -> Any:
 def hold(tx: Transaction, request: Runs) -> Any:
     for run_id in request.ids:
         if (run := _not_started(tx, run_id, "held")).state == WAITING:
-            _touch(tx, run)
+            touch(tx, run)
             if line.remove(tx.db, run.id):
                 transition(tx, Lot.of(run), HELD)
             else:
@@ -48,16 +50,41 @@ def hold(tx: Transaction, request: Runs) -> Any:
     return _states(tx, request)
 
 
+class Release(Runs):
+    force: bool = False
+
+
 @operation("run.release", "POST /runs/release", "operator", Access.WRITE)
-def release(tx: Transaction, request: Runs) -> Any:
+def release(tx: Transaction, request: Release) -> Any:
+    """Lets held runs start, and gives an approval that a run waits for.
+
+    With `force` a run starts as soon as there is a slot, whatever its time, its queue or its job's other runs say.
+    A run that has begun has its waiting steps forced.
+    """
     for run_id in request.ids:
-        if (run := _not_started(tx, run_id, "released")).state == HELD:
-            _touch(tx, run)
+        run = run_with(tx, run_id)
+        if request.force and run.state not in FINAL and run.reason != APPROVAL:
+            for waiting in (one for one in unfinished_tree(tx, run) if one.state in (HELD, WAITING)):
+                _force(tx, waiting)
+        elif approvals := [one for one in unfinished_tree(tx, run) if one.reason == APPROVAL]:
+            decide(tx, only_approval(run, approvals), True, None)
+        elif _not_started(tx, run_id, "released").state == HELD:
+            touch(tx, run)
             transition(tx, Lot.of(run), WAITING)
             line_up(tx, Lot.of(run))
         elif not line.holding(tx.db, run.id):
             ask_worker(tx, run, None)
     return _states(tx, request)
+
+
+def _force(tx: Transaction, run: Run) -> None:
+    if run.reason != APPROVAL and (run.state == HELD or line.remove(tx.db, run.id)):
+        touch(tx, run, forced=1, due_at=min(run.due_at, tx.now))
+        tx.record("run.forced", runs=[[run.id, run.id]])
+        if run.state == HELD:
+            transition(tx, Lot.of(run), WAITING)
+        make_way(tx, run)
+        line_up(tx, Lot.of(run))
 
 
 class Edit(Shape):
@@ -75,7 +102,7 @@ def edit(tx: Transaction, request: Edit) -> Any:
     if run.state == WAITING and not line.remove(tx.db, run.id):
         raise Conflict(f"run {run.id} is about to start")
     due_at = run.due_at if request.at is None else moment(tx, request.at, zone_of(tx, tx.definition(run.definition)))
-    _touch(tx, run, due_at=due_at, priority=run.priority if request.priority is None else request.priority)
+    touch(tx, run, due_at=due_at, priority=run.priority if request.priority is None else request.priority)
     tx.record("run.edited", runs=[[run.id, run.id]], at=request.at, priority=request.priority)
     make_way(tx, run)
     if run.state == WAITING:
@@ -98,13 +125,9 @@ def remove(tx: Transaction, request: Runs) -> Any:
 
 def _not_started(tx: Transaction, run_id: int, verb: str) -> Run:
     run = top_level_run(tx, run_id)
-    if run.state not in (HELD, WAITING):
+    if run.state not in (HELD, WAITING) or run.reason == APPROVAL:
         raise Conflict(f"run {run_id} is {run.state}, so it cannot be {verb}")
     return run
-
-
-def _touch(tx: Transaction, run: Run, **changes: Any) -> None:
-    update(tx, Lot.of(run), changed_by=tx.actor, changed_at=tx.now, revision=run.revision + 1, **changes)
 
 
 def _states(tx: Transaction, request: Runs) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tockd.engine.transaction import Transaction
 from tockd.model.problems import validate
-from tockd.ops import control, inspecting, jobs, site, submitting, waiting  # noqa: F401 (they register themselves)
+from tockd.ops import control, inspecting, jobs, repair, secrets, site, submitting, waiting  # noqa: F401
 from tockd.ops.registry import OPERATIONS, ROLES
 from tockd.ops.service import Identity, Service
 from tockd.store import receipts
@@ -20,7 +20,8 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
         raise NotFound(f'there is no operation "{name}"{did_you_mean(name, OPERATIONS)}')
     if ROLES.index(identity.role) < ROLES.index(operation.role):
         raise Forbidden(f"{name} needs the role {operation.role}, and {identity.name} is a {identity.role}")
-    request = validate(operation.request, payload)
+    service.site.refresh_settings()
+    request = validate(operation.request, payload, context=service.site)
     if operation.access is None:
         return operation.handler(service, request)
     if operation.access is Access.READ or receipt is None:

@@ -8,15 +8,17 @@ from pydantic import Field
 from tockd.engine.transaction import Transaction
 from tockd.logs.files import log_size, read_log
 from tockd.model.fields import Name, RunId, Shape
-from tockd.model.states import State
+from tockd.model.run import Run
+from tockd.model.states import FINAL, State
 from tockd.ops.lookup import run_with
 from tockd.ops.registry import operation
-from tockd.ops.views import full_view, run_view, waiting_for
+from tockd.ops.views import View, full_view, part_of, run_view, waiting_for
 from tockd.store import runs
 from tockd.store.connection import Access
 
 MAX_PAGE = 1_000_000
 MAX_LOG_CHUNK = 1024 * 1024
+_MOST_NEWS = 2000
 
 
 class Selection(Shape):
@@ -54,24 +56,41 @@ def show_run(tx: Transaction, request: OneRun) -> Any:
     return full_view(tx, run_with(tx, request.id))
 
 
-class Progress(Shape):
-    open: list[RunId]
-    after: RunId
+class Progress(OneRun):
+    open: dict[RunId, RunId]  # the runs last seen unfinished, each with the ordinal of the last step seen in it
+    since: RunId = 0  # the ordinal of a resume: what came before it is no news
 
 
-@operation("run.progress", "POST /runs/progress", "viewer", Access.READ)
+@operation("run.progress", "POST /runs/{id}/progress", "viewer", Access.READ)
 def progress(tx: Transaction, request: Progress) -> Any:
-    """The runs in `open`, and their steps with ids above `after`. Following a long workflow so costs only its news."""
-    found = [run_with(tx, run_id) for run_id in request.open]
-    for run in found:  # grows as it goes
-        if run.kind == "group":
-            found += runs.children(tx.db, run.id, request.after)
-    views = []
-    for run in sorted(found, key=lambda run: run.id):
+    """The news of a run and its steps, so that following a long workflow costs only what has happened.
+
+    A group comes before its steps and again after them. `final` says that nothing more of a run is to come.
+    """
+    known: dict[int | None, list[Run]] = {}
+    for run in runs.get_many(tx.db, list(request.open)):
+        known.setdefault(run.parent_id, []).append(run)
+    views: list[View] = []
+
+    def tell(run: Run, after: int) -> bool:
         attempts = range(1, run.attempt + 1) if run.kind == "action" else ()
         sizes = [log_size(tx.site.home.logs, run.id, attempt) for attempt in attempts]
-        views.append(run_view(run) | {"log_sizes": sizes, "waiting_for": waiting_for(tx, run)})
-    return views
+        view = run_view(run) | {"log_sizes": sizes, "waiting_for": waiting_for(tx, run), "part": part_of(run)}
+        view |= {"ordinal": run.ordinal, "first_attempt": run.resumed_at_attempt + 1, "final": False}
+        view["is_row"] = run.path.endswith("/@row")
+        whole = True
+        if run.kind == "group":
+            views.append(view)
+            room = max(0, _MOST_NEWS - len(views))
+            new = runs.children(tx.db, run.id, after, room + 1)
+            steps = {step.id: step for step in (*known.get(run.id, ()), *new[:room])}
+            told = [tell(step, request.open.get(step.id, request.since)) for step in steps.values()]
+            whole = len(new) <= room and all(told)
+        views.append(view | {"final": whole and run.state in FINAL})
+        return whole
+
+    whole = tell(run_with(tx, request.id), request.open.get(request.id, request.since))
+    return {"runs": views, "more": not whole}
 
 
 class LogRange(OneRun):

@@ -1,21 +1,23 @@
 """Operations on stored jobs."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from tockd.engine.creating import zone_of
 from tockd.engine.schedules import catch_up, plan_next
+from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Name, Shape, Text
-from tockd.ops.lookup import job_named
+from tockd.model.plan import trigger_cycle
+from tockd.ops.lookup import definition_of, job_named
 from tockd.ops.registry import operation
 from tockd.ops.views import run_view, time_view
 from tockd.store import definitions, jobs, runs
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
-from tockd.wire.errors import Invalid
+from tockd.wire.errors import Invalid, did_you_mean
 
 
 class GivenJob(Shape):
@@ -30,10 +32,10 @@ class Apply(Shape):
     _definitions: dict[str, Definition] = PrivateAttr()
 
     @model_validator(mode="after")
-    def _compile(self) -> Self:
+    def _compile(self, info: ValidationInfo) -> Self:
         self._definitions = {}
         for given in self.jobs:
-            definition = Definition(given.job, self.origin)
+            definition = definition_of(given.job, self.origin, cast(Site, info.context))
             if not (name := definition.job.name):
                 raise Invalid.listing([(("name",), "is required of a stored job")])
             if self._definitions.setdefault(name, definition) is not definition:
@@ -44,6 +46,7 @@ class Apply(Shape):
 @operation("job.apply", "PUT /jobs", "author", Access.WRITE)
 def apply(tx: Transaction, request: Apply) -> Any:
     """Stores all the jobs or none. A job that is paused stays paused."""
+    _check_triggers(tx, request._definitions)
     changes = []
     for given, (name, definition) in zip(request.jobs, request._definitions.items(), strict=True):
         job = jobs.find(tx.db, name)
@@ -56,6 +59,27 @@ def apply(tx: Transaction, request: Apply) -> Any:
         next_at = time_view(job.next_at) if job and not request.dry_run else None
         changes.append({"name": name, "change": change, "keys": keys, "next_at": next_at})
     return changes
+
+
+def _check_triggers(tx: Transaction, given: dict[str, Definition]) -> None:
+    """Every job that these trigger must exist and take the parameters that it is given, and none may come round."""
+    plans = {name: definition.plan for name, definition in given.items()}
+    for name in (names := list(plans)):  # grows as it goes
+        for trigger in (node.step.trigger for node in plans[name].keys if node.step.trigger):
+            if trigger.job not in plans and (stored := jobs.find(tx.db, trigger.job)):
+                plans[trigger.job] = tx.definition(stored.definition).plan
+                names.append(trigger.job)
+            if name in given and trigger.job not in plans:
+                nearest = did_you_mean(trigger.job, {*given, *(job.name for job in jobs.every(tx.db))})
+                raise Invalid(f'"{name}" triggers "{trigger.job}", and there is no such job{nearest}')
+            for param in trigger.params if name in given else ():
+                if param not in (declared := plans[trigger.job].job.params):
+                    hint = did_you_mean(param, declared)
+                    raise Invalid(
+                        f'"{name}" gives "{trigger.job}" a parameter that it does not declare, "{param}"{hint}'
+                    )
+    if cycle := trigger_cycle(plans):
+        raise Invalid(f"{cycle[0]}: {cycle[1]}")
 
 
 def _changed_keys(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -74,6 +98,7 @@ def _store(tx: Transaction, name: str, job: StoredJob | None, definition: Defini
         job.definition, job.version = definition.digest, job.version + 1
         _touch(tx, job)
     job.source = source and source.encode(errors="replace").decode()
+    job.listens = int(bool(definition.job.plugin_triggers))
     jobs.save(tx.db, job)
     jobs.add_version(tx.db, job, tx.actor, tx.now)
     return job
@@ -102,6 +127,16 @@ class Pause(OneJob):
 @operation("job.list", "GET /jobs", "viewer", Access.READ)
 def list_jobs(tx: Transaction, request: AllJobs) -> Any:
     return [_job_view(tx, job) for job in jobs.every(tx.db)]
+
+
+@operation("job.listeners", "GET /jobs/listeners", "admin", Access.READ)
+def listeners(tx: Transaction, request: AllJobs) -> Any:
+    """The plugins' triggers of every job that is not paused."""
+    return [
+        {"job": job.name, "plugin": plugin, "settings": settings}
+        for job in jobs.listening(tx.db)
+        for plugin, settings in tx.definition(job.definition).job.plugin_triggers.items()
+    ]
 
 
 @operation("job.show", "GET /jobs/{name}", "viewer", Access.READ)

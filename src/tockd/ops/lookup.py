@@ -1,13 +1,21 @@
 """From what a user typed to the thing meant, or an error that says what is wrong with it."""
 
+from typing import Any
 from zoneinfo import ZoneInfo
 
+from tockd.config.library import expand_uses
+from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
+from tockd.model.definition import Definition, Origin
 from tockd.model.run import Run
 from tockd.store import jobs, runs
 from tockd.store.jobs import StoredJob
 from tockd.timing.instants import parse_moment
 from tockd.wire.errors import Conflict, Invalid, NotFound, did_you_mean
+
+
+def definition_of(mapping: Any, origin: Origin, site: Site) -> Definition:
+    return Definition(expand_uses(mapping, site.settings, site.home), origin)
 
 
 def no_such_run(run_id: int) -> NotFound:
@@ -25,6 +33,14 @@ def top_level_run(tx: Transaction, run_id: int) -> Run:
     if run.root_id:
         raise Conflict(f"run {run_id} is a step; name the whole run, {run.root_id}")
     return run
+
+
+def unfinished_tree(tx: Transaction, run: Run) -> list[Run]:
+    found = [run]
+    for one in found:  # grows as it goes
+        if one.kind == "group":
+            found += runs.get_many(tx.db, runs.unfinished_children(tx.db, one.id))
+    return found
 
 
 def job_named(tx: Transaction, name: str) -> StoredJob:

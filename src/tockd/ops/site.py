@@ -90,4 +90,5 @@ def status(service: Service, request: Nothing) -> Any:
         "slots": engine.pool.slots,
         "busy": len(engine.pool.busy),
         "trouble": engine.trouble,
+        "settings_fault": site.settings_fault,
     }

@@ -1,17 +1,18 @@
 """Operations that make runs."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from tockd.engine.creating import create, create_once, draft, zone_of
 from tockd.engine.schedules import run_of, start_run
+from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Date, Duration, Name, Priority, RunId, Shape, Text
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD
-from tockd.ops.lookup import job_named, moment, top_level_run
+from tockd.ops.lookup import definition_of, job_named, moment, top_level_run
 from tockd.ops.registry import operation
 from tockd.ops.views import run_view
 from tockd.store import jobs, runs
@@ -65,7 +66,7 @@ class Submit(Shape):
     _definitions: list[Definition] = PrivateAttr()
 
     @model_validator(mode="after")
-    def _compile(self) -> Self:
+    def _compile(self, info: ValidationInfo) -> Self:
         """Here, and not in the transaction, where it would hold up the engine."""
         if sum(entry.size for entry in self.entries) > MAX_RUNS_IN_SUBMIT:
             raise ValueError(f"one submit holds at most {MAX_RUNS_IN_SUBMIT:,} runs")
@@ -73,8 +74,9 @@ class Submit(Shape):
         self._definitions = definitions = []
         for index, entry in enumerate(self.entries):
             try:
-                text = repr(entry.job)
-                definitions.append(by_text.get(text) or by_text.setdefault(text, Definition(entry.job, self.origin)))
+                if (text := repr(entry.job)) not in by_text:
+                    by_text[text] = definition_of(entry.job, self.origin, cast(Site, info.context))
+                definitions.append(by_text[text])
                 _check(entry, definitions[-1])
             except Invalid as error:
                 raise self.placed(error, index) from None
@@ -93,6 +95,8 @@ def _check(entry: Entry, definition: Definition) -> None:
         raise Invalid.listing([(("args",), 'has a meaning only for "python"')])
     if entry.calls and (longest := max(map(len, entry.calls))) > MAX_ARGUMENT_BYTES:
         raise Invalid.listing([(("args",), f"are {longest:,} bytes of JSON; the limit is {MAX_ARGUMENT_BYTES:,}")])
+    if entry.calls and definition.plan.root.children:
+        raise Invalid.listing([(("args",), 'go with a plain call, not with "foreach", handlers or a "when" that runs')])
     if definition.job.schedule:
         raise Invalid.listing([(("schedule",), 'a submitted job runs once; store it with "apply" to schedule it')])
 
@@ -125,15 +129,24 @@ def submit(tx: Transaction, request: Submit) -> Any:
 class Trigger(Start):
     name: Name
     priority: Priority | None = None
+    key: Name | None = None  # a second trigger with the same key returns the first run
+    data: Any = None  # what the steps see as `trigger`, and in TOCKD_INPUT
 
 
 @operation("job.trigger", "POST /jobs/{name}/trigger", "operator", Access.WRITE)
 def trigger(tx: Transaction, request: Trigger) -> Any:
+    if request.key and (first := runs.id_with_key(tx.db, request.key)):
+        return run_view(runs.get(tx.db, first))
     job = job_named(tx, request.name)
     definition = tx.definition(job.definition)
     run = request.apply_to(run_of(tx, job, definition, request.params, request.due_at(tx, definition)))
     if request.priority is not None:
         run.priority = request.priority
+    run.key = request.key
+    if request.data is not None:
+        run.payload, run.scope = to_json(request.data), to_json({"triggered": True})
+        if len(run.payload) > MAX_ARGUMENT_BYTES:
+            raise Invalid.listing([(("data",), f"is over the limit of {MAX_ARGUMENT_BYTES:,} bytes of JSON")])
     due_now = not request.hold and run.due_at <= tx.now
     return run_view(runs.get(tx.db, start_run(tx, run, (due_now and definition.job.overlap) or "allow")))
 
@@ -156,6 +169,7 @@ def rerun(tx: Transaction, request: Rerun) -> Any:
     params = {name: value for name, value in old.param_texts().items() if name in definition.job.params}
     run = run_of(tx, job, definition, params, tx.now) if job else draft(tx, definition, params)
     run.input, run.date, run.scheduled_at, run.rerun_of = old.input, old.date, old.scheduled_at, old.id
+    run.payload, run.scope = old.payload, old.scope
     if not request.latest:
         run.name, run.priority = old.name, old.priority
     view = run_view(runs.get(tx.db, create(tx, run)[0]))

@@ -3,15 +3,21 @@
 import json
 from typing import Any
 
+from tockd.engine.starting import APPROVAL
 from tockd.engine.transaction import Transaction
 from tockd.model import flow
-from tockd.model.plan import Node
+from tockd.model.node import Node, is_part
+from tockd.model.outcome import WHEN
 from tockd.model.run import Run
-from tockd.model.states import FINAL, HELD, RUNNING, WAITING
+from tockd.model.states import FINAL, HELD, RUNNING, SKIPPED, SUCCEEDED, WAITING
 from tockd.store import line, queues, runs
 from tockd.timing.instants import to_rfc3339
 
 View = dict[str, Any]
+
+# Of a longer loop, the rows that have not succeeded come first.
+MAX_ROWS_SHOWN = 1000
+_LEAST_ROWS_SHOWN = 3
 
 
 def time_view(instant: int | None) -> str | None:
@@ -47,12 +53,22 @@ def run_view(run: Run) -> View:
     }
 
 
+def part_of(run: Run) -> str | None:
+    """Which part of its step a run is, if it is one."""
+    return run.path.rpartition("@")[2] if is_part(run.path) else None
+
+
 def full_view(tx: Transaction, run: Run) -> View:
-    node = tx.definition(run.definition).node(run.path)
-    return _tree_view(tx, run, node) | {
-        "dir": node.settings.dir,
+    definition = tx.definition(run.definition)
+    folder = definition.node(run.path).settings.dirs[-1:]
+    return _Tree(tx).view(run) | {
+        "dir": folder[0] if folder and isinstance(folder[0], str) else None,
+        "source": definition.origin.source,
+        "context": definition.job.context,
         "params": _parsed(run.params) or {},
         "args": _parsed(run.input),
+        "trigger": _parsed(run.payload),
+        "triggered_by": run.triggered_by,
         "node": run.node,
         "created_by": run.created_by,
         "changed_by": run.changed_by,
@@ -62,45 +78,96 @@ def full_view(tx: Transaction, run: Run) -> View:
     }
 
 
-def _tree_view(tx: Transaction, run: Run, node: Node) -> View:
-    steps = []
-    if node.children:
-        # Steps get their rows as they start, and new ones in each attempt of their group.
-        latest = {step.path: step for step in runs.children(tx.db, run.id)}
-        for child, mark in zip(node.children, run.progress or flow.PENDING * len(node.children), strict=True):
-            if mark != flow.PENDING:
-                steps.append(_tree_view(tx, latest[child.path], child))
-            elif run.state not in FINAL:
-                steps.append(_coming_view(run, child))
-    extras = {"action": node.step.summary, "waiting_for": waiting_for(tx, run), "attempts": _attempts(tx, run)}
-    return run_view(run) | extras | {"steps": steps}
+class _Tree:
+    """A run with its steps as the user wrote them: the parts that tockd adds show only where they matter."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._rows_left = MAX_ROWS_SHOWN
+
+    def view(self, run: Run) -> View:
+        tx = self._tx
+        node = tx.definition(run.definition).node(run.path)
+        view: View = run_view(run) | {"action": node.step.summary, "waiting_for": waiting_for(tx, run), "steps": []}
+        view |= {"attempts": _attempts(tx, run), "output": _parsed(run.output)}
+        if node.role == "row":
+            view["row"] = run.seen.get("row")
+        if node.action == "loop":
+            self._add_rows(view, run)
+        elif node.children:
+            self._add_steps(view, run, node)
+        return view
+
+    def _add_steps(self, view: View, run: Run, node: Node) -> None:
+        # Steps get their runs as they start, and new ones in each attempt of their group.
+        latest = {step.path: step for step in runs.children(self._tx.db, run.id)}
+        marks = run.progress if run.progress and len(run.progress) == len(node.children) else None
+        for child, mark in zip(node.children, marks or flow.PENDING * len(node.children), strict=True):
+            step = latest.get(child.path)
+            if mark in (flow.PENDING, flow.ELIGIBLE) and not (step and run.state in FINAL):
+                view["steps"] += [] if run.state in FINAL else _coming_views(run, child)
+            elif step and child.role == "step":
+                view["steps"].append(self.view(step))
+            elif step and mark != flow.PASSED_OVER:
+                _merge_part(view, child, self.view(step))
+
+    def _add_rows(self, view: View, run: Run) -> None:
+        db, loop, counts = self._tx.db, flow.Loop.parse(run.progress), runs.child_counts(self._tx.db, run.id)
+        view["rows"] = {"total": loop.total, **counts}
+        room = max(self._rows_left, _LEAST_ROWS_SHOWN)
+        rows = runs.rows_to_revisit(db, run.id, 0, 2**62, False, room) if loop.made > room else []
+        shown = {row.id: row for row in (*rows, *runs.children(db, run.id, 0, room))}
+        rows = list(shown.values())[:room] if rows else sorted(shown.values(), key=lambda row: row.id)
+        self._rows_left -= len(rows)
+        view["steps"] = [self.view(row) for row in rows]
 
 
-def _coming_view(group: Run, node: Node) -> View:
+def _merge_part(view: View, node: Node, part: View) -> None:
+    if node.role == "body":
+        view |= {key: part[key] for key in ("rows", "attempts") if part.get(key)}
+        view["attempt"] = max(view["attempt"], part["attempt"])
+        view["messages"] += part["messages"]
+        view["waiting_for"] = part["waiting_for"]
+    if node.role in ("body", "on_failure", "always"):
+        view["steps"] += [step | {"handler": node.role} if node.role != "body" else step for step in part["steps"]]
+    elif part["state"] not in (SUCCEEDED, SKIPPED) and part["reason"] != WHEN:
+        view["steps"].append(part | {"name": "foreach" if node.role == "source" else "when"})
+
+
+def _coming_views(group: Run, node: Node) -> list[View]:
+    if node.role in ("on_failure", "row"):
+        return []
+    inner = [view for child in node.children for view in _coming_views(group, child)]
+    if node.role != "step":
+        return inner
     known = {"name": node.name, "job": group.job, "kind": node.kind, "state": WAITING, "attempt": 0, "date": group.date}
-    extras: View = {"messages": [], "action": node.step.summary, "waiting_for": None, "attempts": []}
-    steps = [_coming_view(group, child) for child in node.children]
-    return dict.fromkeys(run_view(group)) | known | extras | {"steps": steps}
+    extras: View = {"messages": [], "action": node.step.summary, "waiting_for": None, "attempts": [], "steps": inner}
+    return [dict.fromkeys(run_view(group)) | known | extras]
 
 
 def _attempts(tx: Transaction, run: Run) -> list[View]:
     attempts = runs.earlier_attempts(tx.db, run.id) if run.attempt > (run.started_at is not None) else []
-    if run.started_at is not None:
+    if run.started_at is not None and run.attempt:
         attempts.append({name: getattr(run, name) for name in runs.ATTEMPT_FIELDS})
     return [attempt | {name: time_view(attempt[name]) for name in ("started_at", "ended_at")} for attempt in attempts]
 
 
 def waiting_for(tx: Transaction, run: Run) -> str | None:
+    if run.state == RUNNING and run.kind == "trigger":
+        return f"run {run.progress} to end"
     if run.state in FINAL or run.state == RUNNING:
         return None
+    if run.reason == APPROVAL:
+        question = "".join(f" ({message['text']})" for message in _parsed(run.messages) or ())
+        return f"approval{question}: tockd approve {run.id}"
     if run.state == HELD:
         return f"someone to release it: tockd release {run.id}"
     if run.due_at > tx.now:
-        return f"{'its next attempt' if run.attempt else 'its time'}, {to_rfc3339(run.due_at)}"
+        return f"{'its next attempt' if run.reason == 'retry' else 'its time'}, {to_rfc3339(run.due_at)}"
     entry = line.holding(tx.db, run.id)
     if entry and run.job_id and entry[2] == line.after_job(run.job_id):
         return f"run {runs.in_the_way_of(tx.db, run)} of the same job to end"
-    if entry and run.queue:
+    if entry and run.queue and not run.forced:
         switches = queues.get(tx.db, run.queue)
         limit = switches.limit or tx.site.settings.queue_limit(run.queue)
         if switches.paused:

@@ -45,6 +45,7 @@ def delete_unused(db: Connection, digests: Iterable[str]) -> None:
                 db.value(
                     """DELETE FROM definitions WHERE digest = ?1
                     AND NOT EXISTS (SELECT 1 FROM runs WHERE definition = ?1 AND parent_id IS NULL)
+                    AND NOT EXISTS (SELECT 1 FROM former_definitions WHERE definition = ?1)
                     AND NOT EXISTS (SELECT 1 FROM job_versions WHERE definition = ?1) RETURNING environment""",
                     digest,
                 )

@@ -18,6 +18,7 @@ class StoredJob:
     next_at: int | None = None
     last_at: int | None = None
     source: str | None = None
+    listens: int = 0
     owner_group: str | None = None
     mode: int | None = None
     changed_by: str | None = None
@@ -56,6 +57,10 @@ def find(db: Connection, name: str) -> StoredJob | None:
 
 def every(db: Connection) -> list[StoredJob]:
     return [StoredJob(*row) for row in db.rows(f"{_SELECT} ORDER BY name")]
+
+
+def listening(db: Connection) -> list[StoredJob]:
+    return [StoredJob(*row) for row in db.rows(f"{_SELECT} WHERE listens = 1 AND paused = 0")]
 
 
 def due(db: Connection, now: int, limit: int) -> list[StoredJob]:

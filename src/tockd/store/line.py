@@ -14,7 +14,7 @@ from tockd.wire.framing import to_json
 NO_QUEUE = ""
 TIME = "time"
 RETRY = "retry"
-TIMEOUT = "timeout"  # no run to start: the alarm of a running group
+TIMEOUT = "timeout"  # no run to start: the alarm of a group, approval or trigger that has begun
 
 
 def after_job(job_id: int) -> str:
@@ -49,9 +49,18 @@ _READY_OF_TREE = f"{_ENTRIES} AND line.root_id = ? AND coalesce(awaits, '') = ''
 
 
 def add(db: Connection, like: Run, first_id: int, last_id: int, due_at: int, awaits: str | None) -> None:
+    root_id = like.driver_id or like.root_id or last_id
     db.execute(
         "INSERT INTO line (last_id, first_id, root_id, queue, priority, due_at, awaits) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(last_id, first_id, like.root_id or last_id, like.queue or NO_QUEUE, like.priority, due_at, awaits),
+        *(
+            last_id,
+            first_id,
+            root_id,
+            NO_QUEUE if like.forced else like.queue or NO_QUEUE,
+            like.priority,
+            due_at,
+            awaits,
+        ),
     )
 
 

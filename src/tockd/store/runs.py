@@ -78,8 +78,42 @@ def states(db: Connection, ids: Sequence[int]) -> dict[int, State]:
     return dict(db.rows("SELECT id, state FROM runs WHERE id IN (SELECT value FROM json_each(?))", to_json(ids)))
 
 
-def children(db: Connection, parent_id: int, after: int = 0) -> list[Run]:
-    return [Run(*row) for row in db.rows(f"{_SELECT} WHERE parent_id = ? AND id > ? ORDER BY id", parent_id, after)]
+def children(db: Connection, parent_id: int, after: int = 0, limit: int = 2**62) -> list[Run]:
+    """In the order in which they were made or last reopened. `after` is an ordinal."""
+    sql = f"{_SELECT} WHERE parent_id = ? AND ordinal > ? ORDER BY ordinal LIMIT ?"
+    return [Run(*row) for row in db.rows(sql, parent_id, after, limit)]
+
+
+def latest_child(db: Connection, parent_id: int, path: str) -> Run | None:
+    row = db.row(f"{_SELECT} WHERE parent_id = ? AND path = ? ORDER BY ordinal DESC LIMIT 1", parent_id, path)
+    return Run(*row) if row else None
+
+
+def last_ordinal(db: Connection, parent_id: int) -> int:
+    return db.value("SELECT max(ordinal) FROM runs WHERE parent_id = ?", parent_id) or 0
+
+
+def rows_to_revisit(db: Connection, loop_id: int, after: int, until: int, all_: bool, limit: int) -> list[Run]:
+    """A loop's rows between those ordinals: all of them, or those that are still to succeed."""
+    sql = f"""{_SELECT} WHERE parent_id = ? AND ordinal > ? AND ordinal <= ?
+        AND (? = 1 OR state NOT IN ('succeeded', 'skipped')) ORDER BY ordinal LIMIT ?"""
+    return [Run(*row) for row in db.rows(sql, loop_id, after, until, int(all_), limit)]
+
+
+def outline(db: Connection, parent_ids: Sequence[int]) -> list[Row]:
+    """The id, path, kind and state of each of their steps."""
+    sql = """SELECT id, path, kind, state FROM runs
+        WHERE parent_id IS NOT NULL AND parent_id IN (SELECT value FROM json_each(?))"""
+    return db.rows(sql, to_json(parent_ids))
+
+
+def keep_definition(db: Connection, run_id: int, digest: str) -> None:
+    """A run that goes on under a later definition still has finished steps of the earlier one."""
+    db.execute("INSERT INTO former_definitions VALUES (?, ?) ON CONFLICT DO NOTHING", run_id, digest)
+
+
+def child_counts(db: Connection, parent_id: int) -> dict[State, int]:
+    return dict(db.rows("SELECT state, count(*) FROM runs WHERE parent_id = ? GROUP BY state", parent_id))
 
 
 def unfinished_children(db: Connection, parent_id: int) -> list[int]:
@@ -152,20 +186,27 @@ def earlier_attempts(db: Connection, run_id: int) -> list[dict[str, Any]]:
     return [dict(zip(ATTEMPT_FIELDS, row, strict=True)) for row in rows]
 
 
+def forget_former_definitions(db: Connection, ids: Sequence[int]) -> set[str]:
+    sql = "DELETE FROM former_definitions WHERE run_id IN (SELECT value FROM json_each(?)) RETURNING definition"
+    return {row[0] for row in db.rows(sql, to_json(ids))}
+
+
 def delete_finished(db: Connection, ids: Sequence[int], ended_by: int) -> list[Row]:
-    """Deletes them with all their steps. Returns the id, attempt count and definition of every row that went."""
+    """Deletes them with all their steps. Returns the id, attempt count, definition and kind of every row that went."""
     deleted = level = db.rows(
         """DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?)) AND ended_at <= ?
-        RETURNING id, attempt, definition""",
+        RETURNING id, attempt, definition, kind""",
         to_json(ids),
         ended_by,
     )
     while level := db.rows(
         """DELETE FROM runs WHERE parent_id IS NOT NULL AND parent_id IN (SELECT value FROM json_each(?))
-        RETURNING id, attempt, definition""",
+        RETURNING id, attempt, definition, kind""",
         to_json([row[0] for row in level]),
     ):
         deleted = deleted + level
     retried = [row[0] for row in deleted if row[1]]
     db.execute("DELETE FROM attempts WHERE run_id IN (SELECT value FROM json_each(?))", to_json(retried))
+    groups = to_json([row[0] for row in deleted if row[3] == "group"])
+    db.execute("DELETE FROM row_pages WHERE run_id IN (SELECT value FROM json_each(?))", groups)
     return deleted

@@ -20,6 +20,7 @@ class Home:
         self.scheduler_log = f"{self.path}/scheduler.log"
         self.postgres_mark = f"{self.path}/uses-postgres"
         self.logs = f"{self.path}/logs"
+        self.files = f"{self.path}/files"
         self.engines = f"{self.path}/engines"
         self.workers = f"{self.path}/workers"
 

@@ -1,12 +1,12 @@
-"""What running a process and calling a function have in common: the log, the time limit and the ending."""
+"""What running a process and calling a function have in common: the time limit and the ending."""
 
+import os
 import signal
 import time
 from typing import Any
 
-from tockd.logs.files import log_path
-from tockd.logs.writer import LogWriter
 from tockd.worker import processes
+from tockd.worker.caller import append_whole
 from tockd.worker.station import Station
 
 Order = dict[str, Any]
@@ -21,8 +21,11 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def open_log(order: Order, run_id: int) -> LogWriter:
-    return LogWriter(log_path(order["logs"], run_id, order["attempt"]), order["log_limit"])
+def write_file(path: str, content: bytes) -> None:
+    """Waits out a full disk, as the journal does."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    append_whole(descriptor, content)
+    os.close(descriptor)
 
 
 def deadline_of(order: Order) -> float | None:

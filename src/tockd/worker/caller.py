@@ -11,6 +11,7 @@ It is started as a script by whichever interpreter the job names, so it imports 
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import select
@@ -23,6 +24,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+    Fields = tuple[str, str]  # an outcome's result and ending, as JSON
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 IMPORTING_VARIABLE = "TOCKD_IMPORTING"
@@ -99,15 +102,23 @@ class Caller:
                 self._say("stale")
                 return
             self._used = True
+            before = {name: os.environ.get(name) for name in order["env"]}
             os.environ.update(order["env"])
             self._say(self._work_through(order))
-            for name in order["env"]:
-                os.environ.pop(name, None)
+            for name, value in before.items():
+                if value is None:
+                    os.environ.pop(name, None)
+                else:
+                    os.environ[name] = value
 
     def _work_through(self, order: dict[str, Any]) -> str:
         name, folder, tickets, environ, clock = order["function"], order["dir"], self._tickets, os.environ, time.time_ns
-        with contextlib.suppress(OSError):
+        call_once = _amending(self._call, order) if order["masks"] or order["capture"] else self._call
+        try:
             os.chdir(folder)  # an earlier function may have moved, or the folder been made anew
+        except OSError as error:
+            failure = _failure(error)
+            call_once = lambda name, call: failure  # noqa: E731
         for run_id, call in zip(order["ids"], order["calls"]):  # noqa: B905 (this file runs on Python 3.9 too)
             try:
                 os.read(tickets, 1)
@@ -115,7 +126,7 @@ class Caller:
                 break
             environ["TOCKD_RUN_ID"] = str(run_id)
             started = clock() // 1000
-            result, ending = self._call(name, call)
+            result, ending = call_once(name, call)
             ended = clock() // 1000
             if self._journal < 0:
                 os._exit(0)  # a forked child that returned from the function
@@ -125,8 +136,7 @@ class Caller:
                 return "children"
         return "done"
 
-    def _call(self, name: str, call: Any) -> tuple[str, str]:
-        """The outcome's last two fields, as JSON."""
+    def _call(self, name: str, call: Any) -> Fields:
         try:
             function = self._functions.get(name) or self._load(name)
             value = function(*call) if type(call) is list else function(*call["args"], **call["kwargs"])
@@ -176,6 +186,51 @@ class Caller:
             self._journal = -1
 
 
+class Tee:
+    def __init__(self, stream: Any) -> None:
+        self.written: list[str] = []
+        self._stream = stream
+
+    def write(self, text: str) -> Any:
+        self.written.append(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _amending(call_once: Callable[[str, Any], Fields], order: dict[str, Any]) -> Callable[[str, Any], Fields]:
+    """Adds what the function printed, if another step reads it, and masks its secrets before they reach the disk."""
+
+    def amended(name: str, call: Any) -> Fields:
+        with contextlib.redirect_stdout(Tee(sys.stdout)) if order["capture"] else contextlib.nullcontext() as tee:
+            result, ending = map(json.loads, call_once(name, call))
+        if tee:
+            ending = with_output(ending or {}, "".join(tee.written))
+        if order["masks"]:
+            masker = _masking()["Masker"](order["masks"])
+            result = result and _encode(masker.value(json.loads(result)))
+            ending = ending and {key: masker.text(text) if key != "cause" else text for key, text in ending.items()}
+        return _encode(result), _encode(ending)
+
+    return amended
+
+
+def with_output(ending: dict[str, Any], output: str) -> dict[str, Any]:
+    """As a shell's `$(...)` does, it drops the last line breaks. Too much is a failure, never a silent cut."""
+    if len(output) <= MAX_RESULT_BYTES:
+        return {**ending, "output": output.rstrip("\r\n")}
+    error = f"another step reads its output, which is over the limit of {MAX_RESULT_BYTES >> 20} MB"
+    return ending if "cause" in ending else {**ending, "cause": "too_much_output", "error": error}
+
+
+@functools.cache
+def _masking() -> dict[str, Any]:
+    import runpy
+
+    return runpy.run_path(os.path.join(os.path.dirname(os.path.dirname(__file__)), "logs", "masking.py"))
+
+
 def _has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # looks, and reaps nothing
@@ -200,7 +255,7 @@ def _result_field(value: Any) -> str:
     return _encode(text)
 
 
-def _failure(error: BaseException) -> tuple[str, str]:
+def _failure(error: BaseException) -> Fields:
     import traceback
 
     result, cause = "null", "exception"

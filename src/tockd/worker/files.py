@@ -11,6 +11,7 @@ class WorkerFiles:
         self.journal = f"{folder}/{name}.journal"
         self.socket = f"{folder}/{name}.sock"
         self.script = f"{folder}/{name}.script"
+        self.input = f"{folder}/{name}.input"
 
     def recall(self, token: str, stop: list[int]) -> None:
         """Asks the worker to give back what it has not started of a claim, and to end the runs in `stop`.
@@ -22,6 +23,6 @@ class WorkerFiles:
             line.sendall(frame({"token": token, "stop": stop}))
 
     def remove(self) -> None:
-        for path in (self.script, self.socket, self.journal):
+        for path in (self.script, self.input, self.socket, self.journal):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

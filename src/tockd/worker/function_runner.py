@@ -9,11 +9,11 @@ import termios
 import time
 from typing import Any
 
-from tockd.logs.writer import LogWriter
 from tockd.wire.framing import Unframer, to_json
 from tockd.worker import attempt, caller, processes
 from tockd.worker.attempt import Ending, Order
 from tockd.worker.journal import Journal
+from tockd.worker.recorder import Recorder
 from tockd.worker.station import Station
 
 # The longest that a block's runs wait behind a slow neighbour.
@@ -38,7 +38,7 @@ class FunctionRunner:
         self._order: Order = {}
         self._issued = 0
         self._word: str | None = None
-        self._log: tuple[int, LogWriter] | None = None
+        self._log: tuple[int, Recorder] | None = None
         self._warnings: dict[int, str] = {}
 
     def run(self, order: Order) -> bool:
@@ -162,6 +162,7 @@ class FunctionRunner:
 
     def _send(self, line: socket.socket, order: Order) -> None:
         fields = {"function": order["function"], "dir": order["dir"], "env": order["run_env"], "ids": order["ids"]}
+        fields |= {"masks": order.get("own_masks"), "capture": "capture" in order}
         # The calls come as JSON text, and only the caller needs to read them.
         self._unsent = memoryview(f'{to_json(fields)[:-1]},"calls":{order["calls"]}}}\n'.encode())
         self._flush(line)
@@ -216,13 +217,13 @@ class FunctionRunner:
         run_id: int = self._order["ids"][max(0, self._taken() - 1)]
         return run_id
 
-    def _log_output(self) -> None:
+    def _log_output(self, pipe: int) -> None:
         # Asked before the read: the caller cannot move on while the pipe holds anything.
         run_id = self._current_run()
-        if data := self._station.read_output():
+        if data := self._station.read(pipe):
             if self._log is None or self._log[0] != run_id:
                 self._close_log()
-                self._log = run_id, attempt.open_log(self._order, run_id)
+                self._log = run_id, Recorder(self._order, run_id)
             self._log[1].write(data)
 
     def _close_log(self) -> None:

@@ -6,7 +6,7 @@ The engine reads outcomes only from here, so a restart takes the same path as an
     {"process": [PID, TICKS, PIPE]}         the main process, its latest possible start, and its output's inode
     [ID, STARTED, ENDED, RESULT, ENDING]    an outcome. RESULT is JSON text or null; ENDING is null when a function
                                             returned, else has any of exit_code, signal, cause, error, leftovers,
-                                            warnings. A later line for the same run replaces an earlier one
+                                            warnings, output. A later line for the same run replaces an earlier one
     {"holding": ID, "since": TIME}          of a block, only this run is still in hand; the rest are given back
     {"end": true, "retiring": BOOL}         no process of the claim is left; runs with no outcome are given back
 """

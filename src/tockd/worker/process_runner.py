@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tockd.worker import attempt, processes
 from tockd.worker.attempt import Ending, Order
-from tockd.worker.caller import append_whole
 from tockd.worker.journal import Journal
+from tockd.worker.recorder import Recorder
 from tockd.worker.station import Station
 
 
@@ -19,8 +19,8 @@ class ProcessRunner:
     def run(self, order: Order) -> bool:
         """Returns whether the job left processes that are to be kept."""
         station, run_id = self._station, order["ids"][0]
-        log = attempt.open_log(order, run_id)
-        station.on_output = lambda: log.write(station.read_output())
+        recorder = Recorder(order, run_id)
+        station.on_output = lambda pipe: recorder.write(station.read(pipe), is_apart=pipe == station.errors)
         started = attempt.now()
         try:
             self._spawn(order)
@@ -29,8 +29,9 @@ class ProcessRunner:
         else:
             ending = self._supervise(order, run_id)
         station.drain_output()
+        recorder.add_output_to(ending)
         if not station.has_children:  # what is kept may go on writing to the log
-            attempt.warn(ending, log.close())
+            attempt.warn(ending, recorder.close())
             if "script" in order:
                 self._script.unlink(missing_ok=True)
         self._journal.end([run_id, started, attempt.now(), None, ending], retiring=station.has_children)
@@ -39,15 +40,9 @@ class ProcessRunner:
     def _spawn(self, order: Order) -> None:
         argv = order["argv"]
         if "script" in order:
-            self._write_script(os.fsencode(order["script"]))
+            attempt.write_file(str(self._script), os.fsencode(order["script"]))
             argv = [*argv, str(self._script)]
-        self._station.spawn(argv, order["dir"], order["env"])
-
-    def _write_script(self, text: bytes) -> None:
-        """Waits out a full disk, as the journal does."""
-        descriptor = os.open(self._script, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        append_whole(descriptor, text)
-        os.close(descriptor)
+        self._station.spawn(argv, order["dir"], order["env"], errors_apart="capture" in order)
 
     def _supervise(self, order: Order, run_id: int) -> Ending:
         station = self._station

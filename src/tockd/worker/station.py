@@ -31,22 +31,25 @@ class Station:
         self.main_pid = 0  # the job's process, or the caller
         self.main_status: int | None = None
         self.has_children = False
-        self.on_output: Callable[[], None] = self.discard_output
+        self.on_output: Callable[[int], object] = self.read  # given the pipe that has something
         # One pipe serves every run: nothing of a run is left to write to it when the next begins.
         self.output, self.output_for_children = os.pipe()
         os.set_blocking(self.output, False)
         self.output_inode = os.fstat(self.output).st_ino
-        self._outputs = [(os.POSIX_SPAWN_DUP2, self.output_for_children, target) for target in (1, 2)]
+        # Used only where standard output is wanted by itself: two pipes cannot keep the order between them.
+        self.errors, self._errors_for_children = os.pipe()
+        os.set_blocking(self.errors, False)
         self._search_path: str | None = None
 
         self._poller = select.poll()
-        self._handlers: dict[int, Callable[[], None]] = {}
+        self._handlers: dict[int, Callable[[], object]] = {}
         self._engine = engine
         self._listener = listener
         self._lines: list[socket.socket] = []
         self._hear(engine)
         self.watch(listener.fileno(), lambda: self._hear(listener.accept()[0]))
-        self.watch(self.output, lambda: self.on_output())
+        self.watch(self.output, lambda: self.on_output(self.output))
+        self.watch(self.errors, lambda: self.on_output(self.errors))
         self._child_signals = processes.child_signal_pipe()
         self.watch(self._child_signals, self._reap)
 
@@ -63,7 +66,7 @@ class Station:
     def must_stop(self, run_id: int) -> bool:
         return run_id in self._stops.get(self._token, ())
 
-    def watch(self, descriptor: int, handler: Callable[[], None]) -> None:
+    def watch(self, descriptor: int, handler: Callable[[], object]) -> None:
         self._handlers[descriptor] = handler
         self._poller.register(descriptor, select.POLLIN)
 
@@ -78,34 +81,36 @@ class Station:
             if handler := self._handlers.get(descriptor):
                 handler()
 
-    def spawn(self, argv: list[str], folder: str, env: dict[str, str]) -> None:
-        """Starts the main process, with nothing on its input and both outputs in the pipe."""
+    def spawn(self, argv: list[str], folder: str, env: dict[str, str], errors_apart: bool = False) -> None:
+        """Starts the main process, with nothing on its input and its outputs in the pipes."""
+        pipes = (self.output_for_children, self._errors_for_children if errors_apart else self.output_for_children)
+        outputs = [(os.POSIX_SPAWN_DUP2, pipe, target) for target, pipe in enumerate(pipes, start=1)]
+        if errors_apart:
+            os.set_blocking(self._errors_for_children, True)
         os.chdir(folder)
         try:
             # The search for the program uses this process's PATH.
             if (search_path := env.get("PATH", os.defpath)) != self._search_path:
                 os.environ["PATH"] = self._search_path = search_path
             self.main_pid = os.posix_spawnp(
-                argv[0], argv, env, file_actions=self._outputs, setpgroup=0, setsigdef=_SIGNALS, setsigmask=()
+                argv[0], argv, env, file_actions=outputs, setpgroup=0, setsigdef=_SIGNALS, setsigmask=()
             )
         finally:
             os.chdir("/")  # an idle worker must not keep a disk from being unmounted
         self.main_status, self.has_children = None, True
 
-    def read_output(self) -> bytes:
+    def read(self, pipe: int) -> bytes:
         try:
-            return os.read(self.output, READ_SIZE)
+            return os.read(pipe, READ_SIZE)
         except BlockingIOError:
             return b""
 
-    def discard_output(self) -> None:
-        self.read_output()
-
     def drain_output(self) -> None:
         for _ in range(_MAX_DRAIN_READS):
-            if not select.select([self.output], [], [], 0)[0]:
+            if not (pipes := select.select([self.output, self.errors], [], [], 0)[0]):
                 return
-            self.on_output()
+            for pipe in pipes:
+                self.on_output(pipe)
 
     def ring(self) -> None:
         """Tells whoever is listening that the journal has news."""

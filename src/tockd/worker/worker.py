@@ -4,10 +4,12 @@ import os
 import socket
 
 from tockd.worker import processes
+from tockd.worker.attempt import write_file
 from tockd.worker.files import WorkerFiles
 from tockd.worker.function_runner import FunctionRunner
 from tockd.worker.journal import Journal
 from tockd.worker.process_runner import ProcessRunner
+from tockd.worker.recorder import Masks
 from tockd.worker.station import Station
 
 
@@ -18,6 +20,7 @@ def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int
     station, journal = Station(engine, listener), Journal(journal_descriptor)
     commands, functions = ProcessRunner(station, journal, files.script), FunctionRunner(station, journal, files.journal)
     last_token = None
+    masks = Masks()
     while station.orders or station.attached:
         if not station.orders:
             station.wait()
@@ -28,6 +31,10 @@ def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int
         last_token = order["token"]
         station.begin(last_token)
         journal.begin(last_token)
+        order["masker"] = masks.for_order(order)
+        if "input" in order:
+            write_file(files.input, order["input"].encode())
+            order.get("run_env", order["env"])["TOCKD_INPUT"] = files.input
         leftovers_kept = (functions if "function" in order else commands).run(order)
         station.ring()
         if not station.attached:
@@ -39,5 +46,5 @@ def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int
                 station.wait()
             station.drain_output()
             return
-        station.on_output = station.discard_output
+        station.on_output = station.read
     functions.dismiss_caller()

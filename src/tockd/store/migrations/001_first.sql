@@ -22,6 +22,7 @@ CREATE TABLE jobs (
     next_at     INTEGER,
     last_at     INTEGER, -- outlives the run, so that a clock set back cannot fire an instant again
     source      TEXT,
+    listens     INTEGER NOT NULL, -- it has a trigger that a running scheduler must listen for
     owner       TEXT NOT NULL,
     owner_group TEXT,
     mode        INTEGER,
@@ -33,6 +34,8 @@ CREATE TABLE jobs (
     meta        TEXT
 );
 CREATE INDEX jobs_by_next_instant ON jobs (next_at) WHERE next_at IS NOT NULL;
+
+CREATE INDEX jobs_listening ON jobs (id) WHERE listens = 1;
 
 CREATE TABLE job_versions (
     job_id     INTEGER NOT NULL,
@@ -58,17 +61,25 @@ CREATE TABLE runs (
     priority    INTEGER NOT NULL,
     attempt     INTEGER NOT NULL,
     losses      INTEGER NOT NULL,
+    resumed_at_attempt INTEGER NOT NULL,
     revision    INTEGER NOT NULL,
     queue       TEXT,
     name        TEXT,
     parent_id   INTEGER,
     root_id     INTEGER,
+    ordinal     INTEGER,
+    driver_id   INTEGER,
+    triggered_by INTEGER,
     job_id      INTEGER,
     job         TEXT,
     key         TEXT,
     rerun_of    INTEGER,
     input       TEXT,
     params      TEXT,
+    scope       TEXT,
+    payload     TEXT,
+    forced      INTEGER,
+    resuming    TEXT,
     scheduled_at INTEGER,
     started_at  INTEGER,
     ended_at    INTEGER,
@@ -80,6 +91,7 @@ CREATE TABLE runs (
     signal      INTEGER,
     error       TEXT,
     result      TEXT,
+    output      TEXT,
     messages    TEXT,
     node        TEXT,
     owner_group TEXT,
@@ -93,7 +105,7 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_state ON runs (state, id) WHERE parent_id IS NULL;
 CREATE INDEX runs_by_queue ON runs (queue, state, id) WHERE queue IS NOT NULL;
 CREATE INDEX runs_by_job ON runs (job, state, id) WHERE job_id IS NOT NULL;
-CREATE INDEX runs_by_parent ON runs (parent_id, id) WHERE parent_id IS NOT NULL;
+CREATE INDEX runs_by_parent ON runs (parent_id, ordinal) WHERE parent_id IS NOT NULL;
 CREATE INDEX runs_by_definition ON runs (definition) WHERE parent_id IS NULL;
 CREATE INDEX runs_begun_by_job ON runs (job_id, id)
     WHERE job_id IS NOT NULL AND ended_at IS NULL AND state <> 'held' AND attempt > 0;
@@ -116,6 +128,30 @@ CREATE TABLE attempts (
     ended_at   INTEGER NOT NULL,
     node       TEXT,
     PRIMARY KEY (run_id, attempt)
+);
+
+-- What a run had before it was resumed under a later definition.
+CREATE TABLE former_definitions (
+    run_id     INTEGER NOT NULL,
+    definition TEXT NOT NULL,
+    PRIMARY KEY (run_id, definition)
+);
+CREATE INDEX former_definitions_by_definition ON former_definitions (definition);
+
+-- The rows of a `foreach`, read once and kept, as pages of JSON Lines.
+CREATE TABLE row_pages (
+    run_id INTEGER NOT NULL,
+    first  INTEGER NOT NULL,
+    size   INTEGER NOT NULL,
+    lines  TEXT NOT NULL,
+    PRIMARY KEY (run_id, first)
+);
+
+CREATE TABLE secrets (
+    name       TEXT PRIMARY KEY,
+    sealed     TEXT NOT NULL,
+    changed_by TEXT NOT NULL,
+    changed_at INTEGER NOT NULL
 );
 
 -- What the engine has yet to start. An entry is a span of like runs; `awaits` is null when it needs only a slot.

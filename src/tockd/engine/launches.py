@@ -1,0 +1,131 @@
+"""For each action: the program or function that a worker starts, and what it is given."""
+
+import json
+import os
+import pwd
+import shutil
+import sys
+import sysconfig
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tockd.engine.requests import request_for
+from tockd.engine.scope import Scope
+from tockd.engine.site import Site
+from tockd.engine.transaction import Transaction
+from tockd.logs.masking import spellings
+from tockd.model.definition import Definition
+from tockd.model.node import Node
+from tockd.model.run import Run
+from tockd.model.slots import Slot
+from tockd.wire.framing import to_json
+
+Order = dict[str, Any]
+
+COMMANDS = ""  # the flavour of a worker that spawns processes
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Linux refuses a single argument over 128 kB.
+_LONGEST_SHELL_ARGUMENT = 30_000
+# What describes the submitter's own run or shell, and would mislead the job.
+_NOT_CARRIED = {"PWD", "OLDPWD", "_"} | {
+    f"TOCKD_{name}" for name in ("RUN_ID", "ATTEMPT", "DATE", "SCHEDULED_AT", "INPUT")
+}
+
+
+class Launch(NamedTuple):
+    """The part of an order that comes from the step, and not from the run."""
+
+    flavour: str  # a worker serves one flavour, so that its Python process stays warm
+    fields: Order
+    filled_env: dict[str, str]
+    call: str | None  # a function's arguments, where the run has none of its own
+
+
+def launch_for(tx: Transaction, run: Run, definition: Definition, node: Node) -> Launch:
+    """Raises an `Error` if a template cannot be filled, or a setting or secret is missing."""
+    if node.is_dynamic:
+        return _launch(tx.site, definition, node, Scope(tx, run, node))
+    known = _constant_launches(tx.site, tx.site.settings_stamp, definition)
+    if node not in known:
+        known[node] = _launch(tx.site, definition, node, Scope(tx, run, node))
+    return known[node]
+
+
+@lru_cache(maxsize=64)
+def _constant_launches(site: Site, settings_stamp: object, definition: Definition) -> dict[Node, Launch]:
+    return {}
+
+
+def _launch(site: Site, definition: Definition, node: Node, scope: Scope) -> Launch:
+    settings = node.settings
+    env = _environment(site, definition.sealed_environment)
+    filled_env = {}
+    if settings.env:
+        env = env | {name: text for name, text in settings.env.items() if isinstance(text, str)}
+        filled_env = scope.fill({name: slot for name, slot in settings.env.items() if isinstance(slot, Slot)})
+    fields: Order = {
+        "dir": scope.folder,
+        "env": env,
+        "grace": settings.grace,
+        "leftovers": settings.leftovers,
+        "logs": site.home.logs,
+        "log_limit": site.settings.log_limit,
+    }
+    if "output" in node.read_by_others:
+        fields["capture"] = True
+    flavour, call = COMMANDS, None
+    if node.action in ("shell", "script", "exec"):
+        fields |= _command(node, scope)
+    else:
+        if node.action == "python":
+            interpreter = node.step.interpreter or [definition.origin.python or sys.executable]
+            fields |= {"argv": interpreter, "import_from": [*definition.origin.import_from, scope.folder]}
+            fields["function"], arguments = node.step.python, scope.fill(node.work)
+        else:
+            fields |= {"argv": [sys.executable, "-P"], "import_from": []}
+            fields["function"], request = request_for(site, definition, node, scope)
+            arguments = {"args": [request], "kwargs": {}}
+        flavour = to_json([fields[key] for key in ("argv", "import_from", "dir", "env")])
+        call = to_json(arguments)
+    if scope.secrets_used:
+        fields["own_masks"] = [spelling for secret in set(scope.secrets_used) for spelling in spellings(secret)]
+    return Launch(flavour, fields, filled_env, call)
+
+
+def _command(node: Node, scope: Scope) -> Order:
+    if node.action == "exec":
+        return {"argv": scope.fill(node.work)}
+    text: str = node.work
+    # A gate's text is shell, whatever language the step that it guards is in.
+    interpreter = None if node.is_gate else node.settings.interpreter
+    if text.startswith("#!") and not (interpreter and node.step.interpreter):
+        # As the kernel does it: a program, and at most one argument.
+        interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)
+    if interpreter or node.action == "script" or len(text) > _LONGEST_SHELL_ARGUMENT:
+        return {"argv": interpreter or _default_shell(), "script": text}
+    return {"argv": [*_default_shell(), "-c", "--", text]}
+
+
+@lru_cache
+def _default_shell() -> list[str]:
+    bash = shutil.which("bash", path=_SYSTEM_PATH) or shutil.which("bash")
+    return [bash, "-eo", "pipefail"] if bash else ["/bin/sh", "-e"]
+
+
+@lru_cache(maxsize=64)
+def _environment(site: Site, sealed: str | None) -> dict[str, str]:
+    """Never the scheduler's own, which may hold the database's password."""
+    try:
+        account = pwd.getpwuid(os.getuid())
+        user, home = account.pw_name, account.pw_dir
+    except KeyError:  # a container's user may have no entry
+        user, home = str(os.getuid()), "/"
+    base = {
+        "PATH": f"{_SYSTEM_PATH}:{sysconfig.get_path('scripts')}",  # the last, so that a job can call tockd
+        "HOME": home,
+        "USER": user,
+        "LOGNAME": user,
+        "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+    }
+    saved = json.loads(site.sealer.unseal(sealed)) if sealed else {}
+    return base | {name: saved[name] for name in saved if name not in _NOT_CARRIED} | {"TOCKD_HOME": site.home.path}

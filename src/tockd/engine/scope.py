@@ -1,0 +1,135 @@
+"""Fills a step's templates. Only what a template names is read from the store."""
+
+import json
+import os
+from functools import cached_property
+from typing import Any
+
+from tockd.engine.transaction import Transaction
+from tockd.model.dates import BusinessDate
+from tockd.model.names import STEP_FIELDS
+from tockd.model.node import Node
+from tockd.model.run import Run
+from tockd.model.slots import Slot, fill
+from tockd.model.states import SKIPPED, SUCCEEDED
+from tockd.model.templates import Expression, Row, Template, TemplateError
+from tockd.store import runs
+from tockd.timing.instants import to_rfc3339
+from tockd.wire.errors import Error, Invalid, describe_problem
+
+
+class Scope:
+    """What one run sees. Every fault is an `Error` that names the key."""
+
+    def __init__(self, tx: Transaction, run: Run, node: Node) -> None:
+        self.run = run
+        self.secrets_used: list[str] = []
+        self._tx = tx
+        self._node = node
+        self._lineage = [run]
+
+    def fill(self, work: Any) -> Any:
+        return fill(work, lambda slot: self._value_of(slot, self.folder if slot.mode in ("path", "glob") else ""))
+
+    @cached_property
+    def folder(self) -> str:
+        folder = os.path.expanduser("~")
+        for part in self._node.settings.dirs:
+            folder = self._value_of(part, folder) if isinstance(part, Slot) else os.path.join(folder, part)
+        return folder
+
+    def with_secrets(self, template: Template) -> str:
+        """For the site's own settings, whose templates see nothing else."""
+        return template.render({"secrets": self._secrets(template.references)})
+
+    def _value_of(self, slot: Slot, folder: str) -> Any:
+        source = slot.source
+        try:
+            names = {root: self._named(root, slot) for root in {reference[0] for reference in source.references}}
+            if isinstance(source, Expression):
+                return source.evaluate(names)
+            if slot.mode in ("path", "glob"):
+                return source.path(names, folder)
+            return source.value(names) if slot.mode == "value" else source.render(names)
+        except (TemplateError, Error) as error:
+            own_keys = slot.keys[max((at + 2 for at, key in enumerate(slot.keys) if key == "steps"), default=0) :]
+            raise Invalid(describe_problem(own_keys, str(error))) from None
+
+    def _named(self, root: str, slot: Slot) -> Any:
+        run = self.run
+        match root:
+            case "params":
+                return json.loads(self._run_of(slot.owner).params or "{}")
+            case "row":
+                return Row(self._run_of(slot.owner).seen.get("row", {}))
+            case "chunk":
+                return [Row(row) for row in self._run_of(slot.owner).seen["chunk"]]
+            case "steps":
+                return {name: self._step(slot, name, target) for name, target in slot.steps.items()}
+            case "secrets":
+                return self._secrets(slot.source.references)
+            case "date":
+                return BusinessDate(run.date)
+            case "trigger":
+                data = json.loads(payload_of(self._tx, run) or "{}")
+                if slot.mode == "path" and ("trigger", "file") in slot.source.references and isinstance(data, dict):
+                    data["file"] = self._within_folder(data.get("file"))
+                return data
+        scheduled_at = run.scheduled_at and to_rfc3339(run.scheduled_at)
+        ids = {"id": run.root_id or run.id, "step_id": run.id}
+        return ids | {"job": run.job, "attempt": run.attempt + 1, "scheduled_at": scheduled_at}
+
+    def _within_folder(self, path: Any) -> str:
+        """Anyone who may trigger the job chooses its data, so a file named there gets no more trust than a cell."""
+        whole = os.path.normpath(os.path.join(self.folder, str(path)))
+        if not whole.startswith(os.path.join(self.folder, "")):
+            raise Invalid(f"the trigger's file is outside {self.folder}")
+        return str(path)
+
+    def _secrets(self, references: frozenset[tuple[str, ...]]) -> dict[str, str]:
+        names = [reference[1] for reference in references if reference[0] == "secrets" and len(reference) > 1]
+        values = {name: self._tx.site.vault.value(self._tx.db, name) for name in names}
+        self.secrets_used += values.values()
+        return values
+
+    def _run_of(self, outer: Node) -> Run:
+        height = self.run.path.count("/") - outer.path.count("/")
+        while len(self._lineage) <= height:
+            self._lineage.append(runs.get(self._tx.db, self._lineage[-1].parent_id or 0))
+        return self._lineage[height]
+
+    def _step(self, slot: Slot, name: str, target: Node) -> dict[str, Any]:
+        way_down, common = [], target
+        while common.parent and not common.contains(self.run.path):
+            way_down.append(common.path)
+            common = common.parent
+        step: Run | None = self._run_of(common)
+        for path in reversed(way_down):
+            step = step and runs.latest_child(self._tx.db, step.id, path)
+        if step is None:  # the group that holds it was skipped
+            return dict.fromkeys(STEP_FIELDS) | {"state": SKIPPED}
+        wants_output = any(reference[1:3] == (name, "output") for reference in slot.source.references)
+        if wants_output and step.output is None and step.state == SUCCEEDED and step.definition != self.run.definition:
+            raise Invalid(f'the output of "{name}" was not kept, as nothing read it then; resume with --from {name}')
+        return _step_fields(step, target)
+
+
+def _step_fields(step: Run, node: Node) -> dict[str, Any]:
+    result = json.loads(step.result or "null")
+    named = result if isinstance(result, dict) else {}
+    while node.body:
+        node = node.body
+    return {
+        "state": step.state,
+        "reason": step.reason,
+        "exit_code": step.exit_code,
+        "error": step.error,
+        "output": step.output and json.loads(step.output),
+        "result": [Row(row) for row in named.get("data") or ()] if node.action == "sql" else result,
+        "rows": named.get("rows"),
+        "file": named.get("file"),
+    }
+
+
+def payload_of(tx: Transaction, run: Run) -> str | None:
+    return runs.get(tx.db, run.root_id).payload if run.root_id and run.seen.get("triggered") else run.payload

@@ -1,0 +1,41 @@
+"""The rows of a `foreach`, in pages of JSON Lines, so that a loop reads only the few that it is about to start."""
+
+from collections.abc import Iterable
+
+from tockd.store.connection import Connection
+
+_PAGE_BYTES = 8000
+
+
+def replace(db: Connection, run_id: int, lines: Iterable[str]) -> int:
+    """Each line ends with a line break. Returns their count."""
+    db.execute("DELETE FROM row_pages WHERE run_id = ?", run_id)
+    count = size = 0
+    page: list[str] = []
+    for line in lines:
+        page.append(line)
+        if (size := size + len(line)) >= _PAGE_BYTES:
+            count, size = count + _add(db, run_id, count, page), 0
+    return count + _add(db, run_id, count, page) if page else count
+
+
+def _add(db: Connection, run_id: int, first: int, page: list[str]) -> int:
+    size = len(page)
+    db.execute("INSERT INTO row_pages VALUES (?, ?, ?, ?)", run_id, first, size, "".join(page))
+    page.clear()
+    return size
+
+
+def count(db: Connection, run_id: int) -> int:
+    return db.value("SELECT first + size FROM row_pages WHERE run_id = ? ORDER BY first DESC LIMIT 1", run_id) or 0
+
+
+def read(db: Connection, run_id: int, start: int, stop: int) -> list[str]:
+    pages = db.rows(
+        """SELECT first, lines FROM row_pages WHERE run_id = ?1 AND first < ?3
+        AND first >= (SELECT max(first) FROM row_pages WHERE run_id = ?1 AND first <= ?2) ORDER BY first""",
+        *(run_id, start, stop),
+    )
+    offset = pages[0][0]
+    lines: list[str] = "".join(page[1] for page in pages).split("\n")[:-1]
+    return lines[start - offset : stop - offset]
