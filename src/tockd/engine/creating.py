@@ -11,7 +11,7 @@ from tockd.model.definition import Definition
 from tockd.model.params import bind_params
 from tockd.model.run import DEFAULT_QUEUE, Lot, Run
 from tockd.model.states import SKIPPED, WAITING
-from tockd.store import runs
+from tockd.store import definitions, runs
 from tockd.timing.instants import date_of
 from tockd.timing.zones import find_zone
 from tockd.wire.framing import to_json
@@ -72,6 +72,7 @@ def mark_skipped(tx: Transaction, run: Run, reason: str) -> Run:
 
 
 def _admit(tx: Transaction, lot: Lot) -> None:
+    definitions.add_use(tx.db, lot.run.definition, lot.ids)
     announce(tx, lot)
     if lot.run.state == WAITING:
         line_up(tx, lot)

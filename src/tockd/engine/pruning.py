@@ -54,7 +54,7 @@ def remove_runs(tx: Transaction, ids: Sequence[int], ended_by: int) -> int:
     deleted = runs.delete_finished(tx.db, ids, ended_by)
     if deleted:
         gone = sorted({row[0] for row in deleted}.intersection(ids))
-        definitions.delete_unused(tx.db, {row[2] for row in deleted} | runs.forget_former_definitions(tx.db, gone))
+        definitions.delete_unused(tx.db, definitions.end_uses(tx.db, gone))
         tx.record("run.removed", runs=to_spans(gone))
         tx.after_commit.append(lambda: remove_logs(tx.site.home.logs, (row[:2] for row in deleted)))
         tx.after_commit.append(lambda: remove_step_folders(tx.site.home.files, {row[0] for row in deleted}))

@@ -37,7 +37,7 @@ class Definition:
         self.sealed_environment: str | None = None
         try:
             self.body = to_json({"version": VERSION, "job": mapping, "origin": dict(origin)})
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             raise Invalid.listing([((), f"holds something that is not JSON: {error}")]) from None
 
     @classmethod

@@ -13,7 +13,7 @@ from tockd.model.states import FINAL, State
 from tockd.ops.lookup import run_with
 from tockd.ops.registry import operation
 from tockd.ops.views import View, full_view, part_of, run_view, waiting_for
-from tockd.store import runs
+from tockd.store import listings, runs
 from tockd.store.connection import Access
 
 MAX_PAGE = 1_000_000
@@ -28,8 +28,8 @@ class Selection(Shape):
     before: RunId | None = None
 
     @property
-    def filter(self) -> runs.Filter:
-        return runs.Filter(self.state, self.job, self.queue, self.before)
+    def filter(self) -> listings.Filter:
+        return listings.Filter(self.state, self.job, self.queue, self.before)
 
 
 class Page(Selection):
@@ -43,12 +43,12 @@ class OneRun(Shape):
 @operation("run.list", "GET /runs", "viewer", Access.READ)
 def list_runs(tx: Transaction, request: Page) -> Any:
     """Top-level runs, newest first. For the next page, give the last id as `before`."""
-    return [run_view(run) for run in runs.select(tx.db, request.filter, request.limit)]
+    return [run_view(run) for run in listings.newest(tx.db, request.filter, request.limit)]
 
 
 @operation("run.count", "GET /runs/count", "viewer", Access.READ)
 def count_runs(tx: Transaction, request: Selection) -> Any:
-    return runs.count(tx.db, request.filter)
+    return listings.count(tx.db, request.filter)
 
 
 @operation("run.show", "GET /runs/{id}", "viewer", Access.READ)

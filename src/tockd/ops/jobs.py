@@ -14,7 +14,7 @@ from tockd.model.plan import trigger_cycle
 from tockd.ops.lookup import definition_of, job_named
 from tockd.ops.registry import operation
 from tockd.ops.views import run_view, time_view
-from tockd.store import definitions, jobs, runs
+from tockd.store import definitions, jobs, listings
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
 from tockd.wire.errors import Invalid, did_you_mean
@@ -171,7 +171,7 @@ def remove(tx: Transaction, request: OneJob) -> Any:
 
 def _job_view(tx: Transaction, job: StoredJob) -> dict[str, Any]:
     definition = tx.definition(job.definition)
-    latest = runs.select(tx.db, runs.Filter(job=job.name), 1)
+    latest = listings.newest(tx.db, listings.Filter(job=job.name), 1)
     return {
         "id": job.id,
         "name": job.name,

@@ -78,7 +78,7 @@ def _resume(tx: Transaction, request: Resume, run: Run, latest: Definition | Non
     tx.record("run.resumed", runs=[[run.id, run.id]], step=request.from_step)
     reopen(tx, run, again_from, **changes)
     if definition is not original:
-        runs.keep_definition(tx.db, run.id, original.digest)
+        definitions.add_later_use(tx.db, definition.digest, run.id)
     return run_view(run) | {"since": run.ordinal}
 
 

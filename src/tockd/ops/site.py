@@ -14,7 +14,7 @@ from tockd.model.states import HELD, RUNNING, WAITING
 from tockd.ops.registry import operation
 from tockd.ops.service import Service
 from tockd.ops.views import time_view
-from tockd.store import claims, events, queues, runs
+from tockd.store import claims, events, listings, queues, runs
 from tockd.store.connection import Access
 from tockd.store.queues import QueueSwitches
 from tockd.wire.errors import Unreachable
@@ -27,7 +27,7 @@ class Nothing(Shape):
 @operation("queue.list", "GET /queues", "viewer", Access.READ)
 def list_queues(tx: Transaction, request: Nothing) -> Any:
     switches = queues.every(tx.db)
-    names = {DEFAULT_QUEUE, *switches, *tx.site.settings.queues, *runs.queues_in_use(tx.db)}
+    names = {DEFAULT_QUEUE, *switches, *tx.site.settings.queues, *listings.queues_in_use(tx.db)}
     return [
         _queue_view(tx, name, switches.get(name, QueueSwitches()))
         | {state: runs.count_in_queue(tx.db, name, state) for state in (RUNNING, WAITING, HELD)}

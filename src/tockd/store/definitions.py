@@ -5,9 +5,10 @@ On PostgreSQL a submit takes no lock, so it pins the row that it relies on, and 
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tockd.store.connection import Connection, Row
+from tockd.wire.spans import to_spans
 
 
 def digest_of(*texts: str) -> str:
@@ -37,6 +38,34 @@ def read(db: Connection, digest: str) -> Row | None:
     )
 
 
+def add_use(db: Connection, digest: str, ids: Sequence[int]) -> None:
+    for first_id, last_id in to_spans(ids):
+        db.execute("INSERT INTO definition_uses VALUES (?, ?, ?) ON CONFLICT DO NOTHING", digest, last_id, first_id)
+
+
+def add_later_use(db: Connection, digest: str, run_id: int) -> None:
+    """For a run that goes on under another definition. It joins the run's span, so that spans never overlap."""
+    db.execute(
+        """INSERT INTO definition_uses SELECT ?, last_id, first_id FROM definition_uses WHERE last_id >= ?
+        ORDER BY last_id LIMIT 1 ON CONFLICT DO NOTHING""",
+        *(digest, run_id),
+    )
+
+
+def end_uses(db: Connection, deleted_ids: Sequence[int]) -> set[str]:
+    """Given ascending ids. Returns the definitions of the spans that have no run left."""
+    digests: set[str] = set()
+    reached = 0
+    for run_id in deleted_ids:
+        if run_id > reached:
+            sql = "SELECT first_id, last_id FROM definition_uses WHERE last_id >= ? ORDER BY last_id LIMIT 1"
+            first_id, reached = db.rows(sql, run_id)[0]
+            if not db.row("SELECT 1 FROM runs WHERE id BETWEEN ? AND ? LIMIT 1", first_id, reached):
+                sql = "DELETE FROM definition_uses WHERE last_id = ? RETURNING definition"
+                digests.update(row[0] for row in db.rows(sql, reached))
+    return digests
+
+
 def delete_unused(db: Connection, digests: Iterable[str]) -> None:
     environments = set()
     for digest in digests:
@@ -44,8 +73,7 @@ def delete_unused(db: Connection, digests: Iterable[str]) -> None:
             environments.add(
                 db.value(
                     """DELETE FROM definitions WHERE digest = ?1
-                    AND NOT EXISTS (SELECT 1 FROM runs WHERE definition = ?1 AND parent_id IS NULL)
-                    AND NOT EXISTS (SELECT 1 FROM former_definitions WHERE definition = ?1)
+                    AND NOT EXISTS (SELECT 1 FROM definition_uses WHERE definition = ?1)
                     AND NOT EXISTS (SELECT 1 FROM job_versions WHERE definition = ?1) RETURNING environment""",
                     digest,
                 )

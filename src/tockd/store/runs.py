@@ -1,11 +1,10 @@
 """The table of runs, and their earlier attempts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from tockd.model.run import FIELDS, Run, values_of
-from tockd.model.states import TRANSITIONS, State
+from tockd.model.states import RUNNING, State
 from tockd.store.connection import Connection, Row
 from tockd.wire.framing import to_json
 
@@ -15,24 +14,6 @@ ATTEMPT_FIELDS = ("attempt", "state", "reason", "exit_code", "signal", "error", 
 _SELECT = f"SELECT {COLUMNS} FROM runs"
 _OF_JOB = "SELECT id FROM runs WHERE job_id = ?1 AND ended_at IS NULL AND state <> 'held'"
 _BY_ID = f"{_SELECT} WHERE id = ?"
-
-
-@dataclass(frozen=True)
-class Filter:
-    """Selects top-level runs."""
-
-    state: State | None = None
-    job: str | None = None
-    queue: str | None = None
-    before: int | None = None
-
-    def clause(self) -> tuple[str, list[Any]]:
-        """All but the state."""
-        # Spelled so that only the narrowest index fits.
-        top_level = "job_id IS NOT NULL" if self.job else "parent_id + 0 IS NULL" if self.queue else "parent_id IS NULL"
-        terms = {"job = ?": self.job, "queue || '' = ?" if self.job else "queue = ?": self.queue, "id < ?": self.before}
-        given = {term: value for term, value in terms.items() if value is not None}
-        return " AND ".join((top_level, *given)), list(given.values())
 
 
 def insert(db: Connection, like: Run, varying: Mapping[str, Sequence[Any]]) -> None:
@@ -107,11 +88,6 @@ def outline(db: Connection, parent_ids: Sequence[int]) -> list[Row]:
     return db.rows(sql, to_json(parent_ids))
 
 
-def keep_definition(db: Connection, run_id: int, digest: str) -> None:
-    """A run that goes on under a later definition still has finished steps of the earlier one."""
-    db.execute("INSERT INTO former_definitions VALUES (?, ?) ON CONFLICT DO NOTHING", run_id, digest)
-
-
 def child_counts(db: Connection, parent_id: int) -> dict[State, int]:
     return dict(db.rows("SELECT state, count(*) FROM runs WHERE parent_id = ? GROUP BY state", parent_id))
 
@@ -134,46 +110,20 @@ def in_the_way_of(db: Connection, run: Run) -> int | None:
     return found
 
 
+def count_in_queue(db: Connection, queue: str, state: State) -> int:
+    """Runs that were submitted to it, and steps that name it."""
+    total: int = db.value(
+        """SELECT (SELECT count(*) FROM runs WHERE parent_id IS NULL AND queue = ?1 AND state = ?2)
+            + (SELECT count(*) FROM runs WHERE parent_id IS NOT NULL AND queue = ?1 AND state = ?2)""",
+        *(queue, state),
+    )
+    return total
+
+
 def running_in_queue(db: Connection, queue: str) -> int:
     """Counts blocks claimed ahead too: the queue may have had no limit when they were claimed."""
-    count: int = db.value(
-        """SELECT (SELECT count(*) FROM runs WHERE queue = ?1 AND state = 'running')
-            + (SELECT count(*) FROM claims WHERE ahead = 1 AND queue = ?1)""",
-        queue,
-    )
-    return count
-
-
-def queues_in_use(db: Connection) -> list[str]:
-    sql = """WITH RECURSIVE names(name) AS (
-            SELECT min(queue) FROM runs WHERE queue IS NOT NULL
-            UNION ALL
-            SELECT (SELECT min(queue) FROM runs WHERE queue > name) FROM names WHERE name IS NOT NULL
-        ) SELECT name FROM names WHERE name IS NOT NULL"""
-    return [row[0] for row in db.rows(sql)]
-
-
-def count_in_queue(db: Connection, queue: str, state: State) -> int:
-    total: int = db.value("SELECT count(*) FROM runs WHERE queue = ? AND state = ?", queue, state)
-    return total
-
-
-def select(db: Connection, which: Filter, limit: int) -> list[Run]:
-    clause, params = which.clause()
-    wanted = [which.state] if which.state else list(TRANSITIONS)
-    newest = f"SELECT * FROM (SELECT id FROM runs WHERE state = ? AND {clause} ORDER BY id DESC LIMIT ?) AS newest"
-    rows = db.rows(
-        " UNION ALL ".join([newest] * len(wanted)), *(p for state in wanted for p in (state, *params, limit))
-    )
-    return get_many(db, sorted(row[0] for row in rows)[-limit:])[::-1]
-
-
-def count(db: Connection, which: Filter) -> int:
-    clause, params = which.clause()
-    if which.state:
-        clause, params = f"{clause} AND state = ?", [*params, which.state]
-    total: int = db.value(f"SELECT count(*) FROM runs WHERE {clause}", *params)
-    return total
+    blocks: int = db.value("SELECT count(*) FROM claims WHERE ahead = 1 AND queue = ?", queue)
+    return count_in_queue(db, queue, RUNNING) + blocks
 
 
 def add_attempt(db: Connection, run_id: int, attempt: Mapping[str, Any]) -> None:
@@ -186,27 +136,22 @@ def earlier_attempts(db: Connection, run_id: int) -> list[dict[str, Any]]:
     return [dict(zip(ATTEMPT_FIELDS, row, strict=True)) for row in rows]
 
 
-def forget_former_definitions(db: Connection, ids: Sequence[int]) -> set[str]:
-    sql = "DELETE FROM former_definitions WHERE run_id IN (SELECT value FROM json_each(?)) RETURNING definition"
-    return {row[0] for row in db.rows(sql, to_json(ids))}
-
-
 def delete_finished(db: Connection, ids: Sequence[int], ended_by: int) -> list[Row]:
-    """Deletes them with all their steps. Returns the id, attempt count, definition and kind of every row that went."""
+    """Deletes them with all their steps. Returns the id, attempt count and kind of every row that went."""
     deleted = level = db.rows(
         """DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?)) AND ended_at <= ?
-        RETURNING id, attempt, definition, kind""",
+        RETURNING id, attempt, kind""",
         to_json(ids),
         ended_by,
     )
     while level := db.rows(
         """DELETE FROM runs WHERE parent_id IS NOT NULL AND parent_id IN (SELECT value FROM json_each(?))
-        RETURNING id, attempt, definition, kind""",
+        RETURNING id, attempt, kind""",
         to_json([row[0] for row in level]),
     ):
         deleted = deleted + level
     retried = [row[0] for row in deleted if row[1]]
     db.execute("DELETE FROM attempts WHERE run_id IN (SELECT value FROM json_each(?))", to_json(retried))
-    groups = to_json([row[0] for row in deleted if row[3] == "group"])
+    groups = to_json([row[0] for row in deleted if row[2] == "group"])
     db.execute("DELETE FROM row_pages WHERE run_id IN (SELECT value FROM json_each(?))", groups)
     return deleted

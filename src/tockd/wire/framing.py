@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 _MAX_SOCKET_PATH = 100
 
-to_json: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+# `json.dumps` builds one of these for every call, which takes longer than encoding a small value.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, json.JSONEncoder().default, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, False
+)
+
+
+def to_json(value: Any) -> str:
+    """Compact and ASCII. NaN raises ValueError, and a value that contains itself RecursionError."""
+    return "".join(_encode(value, 0))
 
 
 def frame(message: Any) -> bytes:

@@ -13,7 +13,7 @@ from typing import Any
 from tockd.wire.framing import Unframer
 from tockd.worker import processes
 
-READ_SIZE = 256 * 1024
+READ_SIZE = 64 * 1024  # all that a pipe holds; a larger buffer would be mapped and unmapped for each read
 _KILL_AGAIN_AFTER = 0.05
 # Only a descendant that keeps writing can outlast this many reads of a pipe.
 _MAX_DRAIN_READS = 64

@@ -101,12 +101,11 @@ CREATE TABLE runs (
     meta        TEXT,
     CHECK ((ended_at IS NULL) = (state = 'waiting' OR state = 'running' OR state = 'held'))
 );
--- Each index is paid for by every run in it, so there is none by id alone: a listing merges the states.
-CREATE INDEX runs_by_state ON runs (state, id) WHERE parent_id IS NULL;
-CREATE INDEX runs_by_queue ON runs (queue, state, id) WHERE queue IS NOT NULL;
+-- Every run pays for each index that it is in, so a plain one is in just one: listings merge its queues and states.
+CREATE INDEX runs_by_queue ON runs (queue, state, id) WHERE parent_id IS NULL;
+CREATE INDEX steps_by_queue ON runs (queue, state) WHERE parent_id IS NOT NULL AND queue IS NOT NULL;
 CREATE INDEX runs_by_job ON runs (job, state, id) WHERE job_id IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent_id, ordinal) WHERE parent_id IS NOT NULL;
-CREATE INDEX runs_by_definition ON runs (definition) WHERE parent_id IS NULL;
 CREATE INDEX runs_begun_by_job ON runs (job_id, id)
     WHERE job_id IS NOT NULL AND ended_at IS NULL AND state <> 'held' AND attempt > 0;
 CREATE INDEX runs_due_by_job ON runs (job_id, due_at, id)
@@ -130,13 +129,14 @@ CREATE TABLE attempts (
     PRIMARY KEY (run_id, attempt)
 );
 
--- What a run had before it was resumed under a later definition.
-CREATE TABLE former_definitions (
-    run_id     INTEGER NOT NULL,
+-- Which top-level runs have had a definition, so that it can go with the last of them. A row covers a span.
+CREATE TABLE definition_uses (
     definition TEXT NOT NULL,
-    PRIMARY KEY (run_id, definition)
-);
-CREATE INDEX former_definitions_by_definition ON former_definitions (definition);
+    last_id    INTEGER NOT NULL,
+    first_id   INTEGER NOT NULL,
+    PRIMARY KEY (last_id, definition)
+) WITHOUT ROWID;
+CREATE INDEX definition_uses_by_definition ON definition_uses (definition);
 
 -- The rows of a `foreach`, read once and kept, as pages of JSON Lines.
 CREATE TABLE row_pages (
