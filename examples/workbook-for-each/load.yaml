@@ -1,0 +1,2 @@
+name: load
+sql: {db: shop, file: data.sql}

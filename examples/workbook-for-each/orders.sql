@@ -1,0 +1,1 @@
+select product, units from orders where region = :region order by product
