@@ -74,6 +74,8 @@ def _read_text(path: str) -> str:
 def _store(command: Command, specs: list[Any], numbered: bool) -> list[int]:
     entries = entries_of(specs, numbered)
     origin = {"literal": not numbered}  # the words of a command line are passed on as they are
+    if not numbered and not specs[0].get("dir"):
+        entries[0]["job"]["dir"] = os.getcwd()  # and so is its folder
     return from_spans(
         command.call("run.submit", {"entries": entries, "environment": dict(os.environ), "origin": origin})
     )

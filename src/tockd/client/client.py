@@ -41,7 +41,7 @@ class Client:
     def submit(self, spec: Spec, *, params: Mapping[str, Any] | None = None, **start: Any) -> Run[Any]:
         """Returns once the run is stored and synced. `start` takes `at`, `delay`, `hold`, `key` and `date`."""
         (entry,) = entries_of([{**spec, **start} if start else spec], numbered=False)
-        return self.submit_entries([entry | {"params": dict(params)} if params else entry], own_origin())[0]
+        return self.submit_entries([entry | {"params": _spelled(params)} if params else entry], own_origin())[0]
 
     def submit_many(self, specs: Iterable[Spec]) -> list[Run[Any]]:
         """Stores all of them or none. Each may hold the keys that `submit` takes as `start`."""
@@ -61,8 +61,9 @@ class Client:
         return changes
 
     def trigger(self, job: str, params: Mapping[str, Any] | None = None, **start: Any) -> Run[Any]:
-        start = {key: start_option(value) for key, value in start.items()}
-        return self.run(self.call("job.trigger", {"name": job, "params": dict(params or {}), **start})["id"])
+        return self.run(
+            self.call("job.trigger", {"name": job, "params": _spelled(params or {}), **_spelled(start)})["id"]
+        )
 
     def run(self, run_id: int) -> Run[Any]:
         return Run(self._transport, run_id)
@@ -89,6 +90,10 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _spelled(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: start_option(value) for key, value in values.items()}
 
 
 def own_origin() -> dict[str, Any]:

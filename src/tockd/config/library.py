@@ -6,8 +6,9 @@ from typing import Any
 
 from tockd.config.settings import Settings
 from tockd.config.yamltext import read_documents
-from tockd.model.job import parse_job
+from tockd.model.job import Job, parse_job
 from tockd.model.plan import Plan
+from tockd.model.step import Step
 from tockd.wire.errors import Invalid, did_you_mean
 from tockd.wire.home import Home
 from tockd.wire.local_paths import STEP_LISTS, resolve_library_paths
@@ -15,6 +16,7 @@ from tockd.wire.local_paths import STEP_LISTS, resolve_library_paths
 MAX_USES = 10_000
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_ONLY_FOR_JOBS = Job.model_fields.keys() - Step.model_fields.keys() - {"params"}
 _Keys = tuple[str | int, ...]
 
 
@@ -60,7 +62,7 @@ class _Library:
         is_path = name.startswith(("./", "../", "/")) or name.lower().endswith(_SUFFIXES)
         places = [Path(folder), *self._folders] if is_path and folder else self._folders
         for path in (place / f"{name}{suffix}" for place in places for suffix in ("", *_SUFFIXES)):
-            if path.is_file():
+            if os.path.isfile(path):
                 return path.resolve()
         if not places:
             raise Invalid(f'config.yaml names no "library" folder to find "{name}" in; or give a path, ./{name}.yaml')
@@ -89,6 +91,8 @@ class _Library:
             step = self.expand(step, (), str(path.parent), using)
             if self.problems:
                 raise Invalid.listing(self.problems)
+            if misplaced := _ONLY_FOR_JOBS.intersection(step):
+                raise Invalid.listing([((key,), "is for a job, not a library's step") for key in sorted(misplaced)])
             Plan(parse_job(step), in_library=True)  # checked alone, so that a fault is given its own file's line
         except Invalid as error:
             raise documents[0].locate(error) from None

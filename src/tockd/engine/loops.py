@@ -13,6 +13,7 @@ from tockd.model.flow import Loop, widens
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict
 from tockd.model.run import Lot, Run
+from tockd.model.slots import Slot, fill
 from tockd.model.states import FAILED, SUCCEEDED
 from tockd.model.templates import column_key
 from tockd.store import row_pages, runs
@@ -34,11 +35,18 @@ def store_spooled_rows(tx: Transaction, source: Run, node: Node) -> Verdict:
     path = spool_path(tx.site, source.id)
     try:
         with open(path, encoding="ascii") as lines:
-            verdict = _store(tx, source, node, lines)
+            masker = tx.site.vault.masker if _is_given_a_secret(node) else None
+            verdict = _store(tx, source, node, (masker.json(line) + "\n" for line in lines) if masker else lines)
     except OSError as error:
         return Verdict(FAILED, "error", error=f"the rows cannot be read back: {error}")
     tx.after_commit.append(lambda: os.unlink(path))
     return verdict
+
+
+def _is_given_a_secret(source: Node) -> bool:
+    slots: list[Slot] = []
+    fill(source.work, slots.append)
+    return any(reference[0] == "secrets" for slot in slots for reference in slot.source.references)
 
 
 def _store(tx: Transaction, source: Run, node: Node, lines: Iterable[str]) -> Verdict:

@@ -34,7 +34,7 @@ def order_for(tx: Transaction, launch: Launch, node: Node, run: Run) -> Order:
             own |= {f"ROW_{column_key(name).upper()}": _as_text(cell) for name, cell in seen.get("row", {}).items()}
         if data := to_json(seen["chunk"]) if "chunk" in seen else payload_of(tx, run):
             order["input"] = data
-    if run.scope or node.is_dynamic:
+    if run.scope or run.params or node.is_dynamic:
         own |= launch.filled_env
         _refuse_unpassable(own | dict(enumerate(order["argv"])))
     order["run_env"] = own

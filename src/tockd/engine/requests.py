@@ -1,5 +1,6 @@
 """What each built-in action's function is asked: the step's filled settings, joined with the site's."""
 
+import glob
 import json
 import os
 import re
@@ -11,7 +12,8 @@ from tockd.engine.site import Site
 from tockd.logs.files import step_folder
 from tockd.model.definition import Definition
 from tockd.model.node import Node
-from tockd.model.templates import compile_template
+from tockd.model.templates import TemplateError, compile_template
+from tockd.wire.errors import Invalid
 
 _FUNCTIONS = {
     "http": "tockd.actions.http:send",
@@ -37,7 +39,8 @@ def request_for(site: Site, definition: Definition, node: Node, scope: Scope) ->
             "keep_rows": "result" in node.read_by_others,
         }
     elif node.action == "spool":
-        request |= {key: os.path.join(scope.folder, request[key]) for key in ("file", "glob") if key in request}
+        folders = {"file": scope.folder, "glob": glob.escape(scope.folder)}
+        request |= {key: os.path.join(folders[key], request[key]) for key in folders if key in request}
         if "sql" in request:
             request["sql"] = _with_connection(request["sql"], surroundings, scope)
         loop = node.parent.body if node.parent else None
@@ -73,5 +76,8 @@ def _smtp(site: Site, surroundings: Surroundings, scope: Scope) -> dict[str, Any
 
 
 def _with_secrets(text: str, kind: Any, scope: Scope) -> str:
-    template = compile_template(text, kind)
-    return scope.with_secrets(template) if template else text
+    try:
+        template = compile_template(text, kind)
+        return scope.with_secrets(template) if template else text
+    except TemplateError as error:
+        raise Invalid(f"a template in config.yaml, which can use only secrets.NAME: {error}") from None

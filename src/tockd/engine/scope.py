@@ -45,17 +45,20 @@ class Scope:
     def _value_of(self, slot: Slot, folder: str) -> Any:
         source = slot.source
         try:
-            names = {root: self._named(root, slot) for root in {reference[0] for reference in source.references}}
+            names = {
+                root: self._named(root, slot, folder) for root in {reference[0] for reference in source.references}
+            }
             if isinstance(source, Expression):
                 return source.evaluate(names)
             if slot.mode in ("path", "glob"):
                 return source.path(names, folder)
             return source.value(names) if slot.mode == "value" else source.render(names)
-        except (TemplateError, Error) as error:
+        except (TemplateError, Error, RecursionError) as error:
+            cause = "the data is nested too deeply" if isinstance(error, RecursionError) else str(error)
             own_keys = slot.keys[max((at + 2 for at, key in enumerate(slot.keys) if key == "steps"), default=0) :]
-            raise Invalid(describe_problem(own_keys, str(error))) from None
+            raise Invalid(describe_problem(own_keys, cause)) from None
 
-    def _named(self, root: str, slot: Slot) -> Any:
+    def _named(self, root: str, slot: Slot, folder: str) -> Any:
         run = self.run
         match root:
             case "params":
@@ -72,19 +75,12 @@ class Scope:
                 return BusinessDate(run.date)
             case "trigger":
                 data = json.loads(payload_of(self._tx, run) or "{}")
-                if slot.mode == "path" and ("trigger", "file") in slot.source.references and isinstance(data, dict):
-                    data["file"] = self._within_folder(data.get("file"))
+                if folder and ("trigger", "file") in slot.source.references and isinstance(data, dict):
+                    _refuse_outside(folder, data.get("file"))
                 return data
         scheduled_at = run.scheduled_at and to_rfc3339(run.scheduled_at)
         ids = {"id": run.root_id or run.id, "step_id": run.id}
         return ids | {"job": run.job, "attempt": run.attempt + 1, "scheduled_at": scheduled_at}
-
-    def _within_folder(self, path: Any) -> str:
-        """Anyone who may trigger the job chooses its data, so a file named there gets no more trust than a cell."""
-        whole = os.path.normpath(os.path.join(self.folder, str(path)))
-        if not whole.startswith(os.path.join(self.folder, "")):
-            raise Invalid(f"the trigger's file is outside {self.folder}")
-        return str(path)
 
     def _secrets(self, references: frozenset[tuple[str, ...]]) -> dict[str, str]:
         names = [reference[1] for reference in references if reference[0] == "secrets" and len(reference) > 1]
@@ -114,6 +110,12 @@ class Scope:
         return _step_fields(step, target)
 
 
+def _refuse_outside(folder: str, path: Any) -> None:
+    """Anyone who may trigger the job chooses its data, so a file named there gets no more trust than a cell."""
+    if not os.path.normpath(os.path.join(folder, str(path))).startswith(os.path.join(folder, "")):
+        raise Invalid(f"the trigger's file is outside {folder}")
+
+
 def _step_fields(step: Run, node: Node) -> dict[str, Any]:
     result = json.loads(step.result or "null")
     named = result if isinstance(result, dict) else {}
@@ -128,6 +130,7 @@ def _step_fields(step: Run, node: Node) -> dict[str, Any]:
         "result": [Row(row) for row in named.get("data") or ()] if node.action == "sql" else result,
         "rows": named.get("rows"),
         "file": named.get("file"),
+        "url": named.get("url"),
     }
 
 

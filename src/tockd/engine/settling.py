@@ -1,6 +1,5 @@
 """Duty: records what workers report, and puts back in line what they give back."""
 
-import json
 from typing import Any
 
 from tockd.engine.claiming import mark_running
@@ -28,6 +27,8 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
     if requests is None:  # a finish counts only for the attempt that is current
         pool.release(report.worker)
         return
+    if (masker := tx.site.vault.masker) and _mask(masker, list(outcomes.values())):
+        report.worker.retiring = True  # its journal holds the secret, and goes with it
     given_back = []
     if len(outcomes) < len(lot.ids):
         given_back = [run_id for run_id in lot.ids if run_id not in outcomes and run_id != report.holding]
@@ -48,8 +49,6 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
 
 
 def _record(tx: Transaction, lot: Lot, outcomes: list[list[Any]], requests: dict[int, str]) -> None:
-    if masker := tx.site.vault.masker:
-        _mask(masker, outcomes)
     # A step's plain return may still have to be looked into: it may be a gate's answer, or a loop's rows.
     returned = [] if lot.run.parent_id else [outcome for outcome in outcomes if outcome[4] is None]
     if len(returned) < len(outcomes):
@@ -74,16 +73,17 @@ def _verdict_of(tx: Transaction, run: Run, node: Node, outcome: list[Any]) -> Ve
     return verdict
 
 
-def _mask(masker: Masker, outcomes: list[list[Any]]) -> None:
-    """A function's own process is told only of the secrets that it was given; here all the site's are known."""
+def _mask(masker: Masker, outcomes: list[list[Any]]) -> bool:
+    """Whether any held a secret. A function's process is told only of those that it was given; here all are known."""
     results = "\n".join([outcome[3] for outcome in outcomes if outcome[3]])
-    in_results = masker.text(results) != results
+    found = in_results = masker.text(results) != results
     for outcome in outcomes:
         if in_results and outcome[3]:
-            outcome[3] = to_json(masker.value(json.loads(outcome[3])))
+            outcome[3] = masker.json(outcome[3])
         for key in ("error", "output") if outcome[4] else ():
-            if outcome[4].get(key):
-                outcome[4][key] = masker.text(outcome[4][key])
+            if (text := outcome[4].get(key)) and (masked := masker.text(text)) != text:
+                outcome[4][key], found = masked, True
+    return found
 
 
 def _times(outcomes: list[list[Any]]) -> dict[str, Any]:

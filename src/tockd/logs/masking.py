@@ -23,6 +23,7 @@ SHORTEST = 4  # anything shorter would mask ordinary words
 _COLUMNS = 76
 _FULL_LINE = rb"[A-Za-z0-9+/_-]{%d}" % _COLUMNS
 _WRAPS = (re.compile(rb"\n(?<=%s\n)" % _FULL_LINE), re.compile(rb"\r(?<=%s\r)\n?" % _FULL_LINE))
+_ADDRESS_WITH_PATH = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#@]+/[^?#]+)")
 
 
 def spellings(secret: str) -> list[str]:
@@ -30,6 +31,8 @@ def spellings(secret: str) -> list[str]:
     if not secret.strip():
         return []
     found = [line.strip() for line in secret.splitlines()]
+    if address := _ADDRESS_WITH_PATH.match(secret.strip()):  # messages leave out an address's login and query
+        found.append(address[1] + address[2])
     for text in (secret, secret.strip()):
         found += [text, *_escaped(text), *_in_urls(_encode(text)), *_in_base64(_encode(text))]
     return [spelling for spelling in dict.fromkeys(found) if len(spelling) >= SHORTEST]
@@ -99,6 +102,14 @@ class Masker:
                 copy[key] = self.value(item)
             return copy
         return data
+
+    def json(self, text: str) -> str:
+        import json
+
+        try:
+            return json.dumps(self.value(json.loads(text)), separators=(",", ":"))
+        except RecursionError:  # too deep to take apart, so it becomes text
+            return json.dumps(self.text(text))
 
     def stream(self) -> MaskingStream:
         return MaskingStream(self._search)

@@ -5,9 +5,15 @@ import html
 import os
 import re
 from collections.abc import Callable
+from itertools import accumulate
 from urllib.parse import quote, unquote
 
 from tockd.model.sandbox.values import Piece, TemplateError
+
+_LONGEST_PATH = 4096
+# The other surrogates stand for the bytes of a file name that is not UTF-8.
+_NOT_IN_PATHS = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+_ADDRESS_ENTRY = re.compile(r'(?:"[^"]*"|[^,;])+')
 
 
 class PercentEncoded(str):
@@ -26,6 +32,7 @@ ESCAPES: dict[str, Callable[[str], str]] = {
     "text": str,
     "html": _escape_html,
     "url": percent_encode,
+    "address": str,
     "path": str,
     "glob": glob.escape,
 }
@@ -40,20 +47,38 @@ def refuse_climbing(url: list[Piece]) -> None:
             raise TemplateError('a value in the URL\'s path is "." or "..", which would lead to another address')
 
 
+def addresses(pieces: list[Piece]) -> str:
+    """Before a written `<`, a value is part of a name, where a comma or a quote must not start another address."""
+    values = (piece.text for piece in pieces if piece.is_value)
+
+    def filled(marked: str) -> str:
+        return re.sub("\0", lambda _: next(values), marked)
+
+    def spelled(entry: re.Match[str]) -> str:
+        name, bracket, rest = entry[0].rpartition("<")
+        if "\0" not in name:
+            return filled(entry[0])
+        quoted = re.sub(r'["\\]', r"\\\g<0>", filled(name.strip().strip('"')))
+        return f'"{quoted}" {bracket}{filled(rest)}'
+
+    return _ADDRESS_ENTRY.sub(spelled, "".join("\0" if piece.is_value else piece.text for piece in pieces))
+
+
 def confined_path(pieces: list[Piece], folder: str) -> str:
-    path = _absolute(folder, "".join(piece.text for piece in pieces))
-    first_value = next((index for index, piece in enumerate(pieces) if piece.is_value), None)
-    if first_value is not None:
-        written = "".join(piece.text for piece in pieces[:first_value])
-        fence = _absolute(folder, os.path.dirname(written))
+    whole = "".join(piece.text for piece in pieces)
+    if len(whole) > _LONGEST_PATH:
+        raise TemplateError(f"the path is longer than {_LONGEST_PATH:,} characters")
+    path, starts = _absolute(folder, whole), accumulate((len(piece.text) for piece in pieces), initial=0)
+    for start in sorted({start for start, piece in zip(starts, pieces, strict=False) if piece.is_value}):
+        fence = _absolute(folder, os.path.dirname(whole[:start]))
         if path != fence and not path.startswith(os.path.join(fence, "")):
-            raise TemplateError(f"a value leads the path out of {fence}; write the folder before the first value")
+            raise TemplateError(f"a value leads the path out of {fence}; write the folder before the value")
     return path
 
 
 def without_nul(path: str) -> str:
-    if "\0" in path:
-        raise TemplateError("the path holds a NUL character")
+    if _NOT_IN_PATHS.search(path):
+        raise TemplateError("the path holds a NUL character or half a surrogate pair")
     return path
 
 

@@ -10,7 +10,7 @@ from tockd.model.slots import Keys, Slot, Slots
 from tockd.model.templates import column_key
 from tockd.wire.errors import did_you_mean
 
-STEP_FIELDS = ("state", "reason", "exit_code", "error", "output", "result", "rows", "file")
+STEP_FIELDS = ("state", "reason", "exit_code", "error", "output", "result", "rows", "file", "url")
 RUN_FIELDS = ("id", "step_id", "job", "attempt", "scheduled_at")
 _DATE_FIELDS = [name for name in dir(BusinessDate) if not name.startswith("_")]
 _PARAM_IN_SHELL = re.compile(r"\$\{?(PARAM_\w+)(?![\w:=+?-])")

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from tockd.model.node import Node
-from tockd.model.templates import Expression, Template, TemplateError, compile_template
+from tockd.model.templates import Expression, Kind, Template, TemplateError, compile_template
 
 Keys = tuple[str | int, ...]
-Mode = Literal["text", "html", "url", "path", "glob", "value", "expression"]
+Mode = Literal["text", "html", "url", "address", "path", "glob", "value", "expression"]
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +48,7 @@ class Slots:
         return self.all[-1]
 
 
-_ESCAPING: dict[Mode, Any] = {mode: mode for mode in ("text", "html", "url", "path", "glob")} | {"value": "text"}
+_ESCAPING: dict[Mode, Any] = {kind: kind for kind in get_args(Kind)} | {"value": "text"}
 
 
 def fill(work: Any, value_of: Callable[[Slot], Any]) -> Any:

@@ -129,6 +129,8 @@ class Step(Shape):
     @classmethod
     def gather_plugins(cls, value: Any, group: str, into: str, given_by_tockd: int = 0) -> Any:
         """Moves the keys that plugins of `group` own under the field `into`."""
+        if isinstance(value, dict) and into in value:
+            raise Misplaced("unknown key", into)
         if not isinstance(value, dict) or not (strange := value.keys() - _keys_of(cls)):
             return value
         owned: dict[str, Any] = {

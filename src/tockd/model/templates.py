@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from tockd.model.escaping import ESCAPES, confined_path, refuse_climbing, without_nul
+from tockd.model.escaping import ESCAPES, addresses, confined_path, refuse_climbing, without_nul
 from tockd.model.sandbox.values import ROOTS, Piece, Row, TemplateError, Unparsable, column_key, truth
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ __all__ = [
     "truth",
 ]
 
-Kind = Literal["text", "html", "url", "path", "glob"]
+Kind = Literal["text", "html", "url", "address", "path", "glob"]
 
 
 class Expression:
@@ -57,6 +58,8 @@ class Template:
         pieces = self._pieces(scope)
         if self._kind == "url":
             refuse_climbing(pieces)
+        elif self._kind == "address":
+            return addresses(pieces)
         return "".join([piece.text for piece in pieces])
 
     def value(self, scope: Mapping[str, Any]) -> Any:
@@ -68,7 +71,7 @@ class Template:
         if not self._is_own_file:
             return confined_path(self._pieces(scope), self._escape(folder))
         if path := self.render(scope):
-            return without_nul(path)
+            return os.path.join(self._escape(folder), without_nul(path))
         raise TemplateError(f"{'.'.join(self._program.opening)} is empty: there is no file")
 
     def _pieces(self, scope: Mapping[str, Any]) -> list[Piece]:

@@ -14,8 +14,8 @@ from tockd.model.templates import misplaced_template
 # Programs whose argument after such a flag is code, where a value would be run and not read.
 _CODE_FLAGS = {
     re.compile(r"(ba|da|k|z|c|tc|fi)?sh|su"): re.compile(r"-\w*c\w*"),
-    re.compile(r"python[\d.]*|psql"): re.compile("-c|--command"),
-    re.compile("perl|ruby|node|mysql"): re.compile("-[eE]|--eval|--execute"),
+    re.compile(r"python[\d.]*|psql"): re.compile("-[A-Za-z]*c|--command"),
+    re.compile("perl|ruby|node|mysql"): re.compile("-[a-z]*[eE]|--eval|--execute"),
 }
 
 
@@ -50,6 +50,7 @@ def work_of(step: Step, node: Node, keys: Keys, slots: Slots) -> Any:
         return query | output | {"options": options, "transaction": sql.transaction}
     if step.mail:
         kinds: dict[str, Any] = {"html": "html", "html_file": "path", "attach": "path"}
+        kinds |= dict.fromkeys(("to", "cc", "bcc", "from", "reply_to"), "address")
         given = {key.rstrip("_"): value for key, value in step.mail}
         return {key: slots.of(given[key], node, (*at, key), kinds.get(key, "text"), secrets=False) for key in given}
     if step.trigger:
@@ -110,7 +111,10 @@ def _arguments(words: list[str], node: Node, keys: Keys, slots: Slots) -> list[A
 
 
 def _is_code(words: list[str], index: int) -> bool:
+    before = words[index - 2] if index > 1 and words[index - 1] == "--" else words[index - 1]
+    joined = words[index].partition("=")[0]
     return any(
-        flag.fullmatch(words[index - 1]) and any(program.fullmatch(os.path.basename(word)) for word in words[:index])
+        (flag.fullmatch(before) or flag.fullmatch(joined))
+        and any(program.fullmatch(os.path.basename(word)) for word in words[:index])
         for program, flag in _CODE_FLAGS.items()
     )

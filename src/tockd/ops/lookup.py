@@ -15,7 +15,9 @@ from tockd.wire.errors import Conflict, Invalid, NotFound, did_you_mean
 
 
 def definition_of(mapping: Any, origin: Origin, site: Site) -> Definition:
-    return Definition(expand_uses(mapping, site.settings, site.home), origin)
+    folder = mapping.get("dir") if isinstance(mapping, dict) else None
+    expanded = expand_uses(mapping, site.settings, site.home, folder if isinstance(folder, str) else None)
+    return Definition(expanded, origin)
 
 
 def no_such_run(run_id: int) -> NotFound:

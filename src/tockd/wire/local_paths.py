@@ -26,12 +26,12 @@ def resolve_paths(mapping: dict[str, Any], folder: str) -> dict[str, Any]:
     Values of the wrong type are left for validation to report.
     """
     if _PATH_KEYS.isdisjoint(mapping):
-        return {**mapping, "dir": folder}
+        return {**mapping, "dir": _as_text(folder)}
     resolved = _resolve(mapping, folder, _COPIED + _NAMED)
     if resolved.get("dir") is None:
-        resolved["dir"] = folder
+        resolved["dir"] = _as_text(folder)
     elif isinstance(resolved["dir"], str) and resolved["dir"].startswith("{"):
-        resolved["dir"] = os.path.join(folder, resolved["dir"])
+        resolved["dir"] = os.path.join(_as_text(folder), resolved["dir"])
     return resolved
 
 
@@ -85,11 +85,17 @@ def _placed(path: str, folder: str, is_pattern: bool) -> str:
     if is_pattern:
         import glob
 
-        return os.path.join(glob.escape(folder), os.path.expanduser(path))
+        return os.path.join(_as_text(glob.escape(folder)), os.path.expanduser(path))
     literal, marks, rest = path.partition("{")
     if not marks:
-        return _absolute(path, folder)
-    return os.path.join(_absolute(os.path.dirname(literal), folder), os.path.basename(literal)) + marks + rest
+        return _as_text(_absolute(path, folder))
+    written_folder = _as_text(_absolute(os.path.dirname(literal), folder))
+    return os.path.join(written_folder, os.path.basename(literal)) + marks + rest
+
+
+def _as_text(path: str) -> str:
+    """Paths are templates, but braces in the name of the submitter's folder were not written as one."""
+    return path.replace("{", "{% raw %}{{% endraw %}") if "{{" in path or "{%" in path else path
 
 
 def _absolute(path: str, folder: str) -> str:

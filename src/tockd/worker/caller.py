@@ -209,7 +209,7 @@ def _amending(call_once: Callable[[str, Any], Fields], order: dict[str, Any]) ->
             ending = with_output(ending or {}, "".join(tee.written))
         if order["masks"]:
             masker = _masking()["Masker"](order["masks"])
-            result = result and _encode(masker.value(json.loads(result)))
+            result = result and masker.json(result)
             ending = ending and {key: masker.text(text) if key != "cause" else text for key, text in ending.items()}
         return _encode(result), _encode(ending)
 

@@ -1,6 +1,7 @@
 """The filters and tests that templates may use. Each pays for its work, and none shows a value when it fails."""
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial
@@ -48,10 +49,16 @@ def _round(value: Any, precision: int = 0, method: str = "common") -> Any:
     return _JINJA.filters["round"](number(value, "`| round`"), width(precision, "`| round`"), method)
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise TemplateError("`| fromjson`: JSON has no NaN or infinite numbers")
+    return value
+
+
 def _from_json(text: str) -> Any:
     spend(len(text) // 16)
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         raise TemplateError(f"`| fromjson`: not JSON at line {error.lineno}, column {error.colno}") from None
 
