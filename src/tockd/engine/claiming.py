@@ -20,7 +20,7 @@ from tockd.engine.workers import Worker
 from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict, closed
-from tockd.model.run import Lot, Run
+from tockd.model.run import PAST_EVERYTHING, Lot, Run
 from tockd.model.states import RUNNING
 from tockd.model.templates import truth
 from tockd.store import claims, line, runs
@@ -79,9 +79,9 @@ def _claim_once(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
 
 def _must_wait_for_its_job(tx: Transaction, run: Run, definition: Definition) -> bool:
     overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
-    if not run.job_id or run.attempt > run.resumed_at_attempt or run.forced or overlap == "allow":
+    if not run.job_id or run.attempt > run.resumed_at_attempt or overlap == "allow":
         return False
-    return runs.in_the_way_of(tx.db, run) is not None
+    return not (run.forced or 0) & PAST_EVERYTHING and runs.in_the_way_of(tx.db, run) is not None
 
 
 def _take(tx: Transaction, pool: Pool, lane: Lane, definition: Definition) -> Start | None:

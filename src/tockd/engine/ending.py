@@ -8,7 +8,7 @@ from tockd.model import flow
 from tockd.model.flow import Advance, Loop
 from tockd.model.node import Node
 from tockd.model.outcome import LOST, TIMEOUT, Verdict, retry_delay
-from tockd.model.run import Lot, Run
+from tockd.model.run import PAST_QUEUE, Lot, Run
 from tockd.model.states import ABORTED, CANCELLED, FAILED, RUNNING, SKIPPED, SUCCEEDED, WAITING
 from tockd.store import line, row_pages, runs
 from tockd.timing.instants import SECOND
@@ -35,7 +35,8 @@ def end_attempt(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying, can
     spent = {name: values[0] for name, values in times.items()}
     runs.add_attempt(tx.db, run.id, verdict._asdict() | spent | {"attempt": attempt, "node": tx.site.node})
     due_at = min(tx.now, spent["ended_at"]) + round(delay * SECOND)
-    counts = {"attempt": attempt, "losses": run.losses + (verdict.reason == LOST), "forced": None}
+    counts = {"attempt": attempt, "losses": run.losses + (verdict.reason == LOST)}
+    counts["forced"] = (run.forced or 0) & PAST_QUEUE
     transition(tx, lot, WAITING, None, reason="retry", due_at=due_at, started_at=None, resuming=None, **counts)
     if cancelled:
         finish(tx, lot, CANCELLED_BY_REQUEST)

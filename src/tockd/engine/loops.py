@@ -58,6 +58,7 @@ def _store(tx: Transaction, source: Run, node: Node, lines: Iterable[str]) -> Ve
 def first_progress(tx: Transaction, run: Run, node: Node) -> Loop:
     if run.resuming is not None and run.progress:
         earlier = Loop.parse(run.progress)
+        runs.put_in_first_order(tx.db, run.id)
         return Loop(earlier.total, earlier.made, revisit_until=runs.last_ordinal(tx.db, run.id))
     return Loop(-(-row_pages.count(tx.db, run.parent_id or 0) // (_chunk_size(node) or 1)))
 

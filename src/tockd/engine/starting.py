@@ -1,5 +1,7 @@
 """Starts the runs that need no worker: groups, loops, approvals, triggers, and rows that are at hand."""
 
+from collections.abc import Iterator
+
 from tockd.engine import loops
 from tockd.engine.ending import end_loop_if_over, end_now, move_on, triggered_run_ended
 from tockd.engine.schedules import run_of, start_run
@@ -11,9 +13,9 @@ from tockd.model import flow
 from tockd.model.node import GROUPS, Node
 from tockd.model.outcome import Verdict
 from tockd.model.params import bind_params
-from tockd.model.run import Lot, Run
+from tockd.model.run import PAST_QUEUE, Lot, Run
 from tockd.model.states import FAILED, FINAL, HELD, RUNNING, SKIPPED, SUCCEEDED, State
-from tockd.store import jobs, line, runs
+from tockd.store import jobs, line, queues, runs
 from tockd.timing.instants import SECOND
 from tockd.wire.errors import Error, Invalid
 from tockd.wire.framing import to_json
@@ -21,6 +23,8 @@ from tockd.wire.framing import to_json
 NEED_NO_WORKER = {*GROUPS, "approve", "trigger", "rows", "nothing"}
 APPROVAL = "approval"
 MAX_TRIGGER_DEPTH = 20
+# An ending climbs through all that waits for it in one call, which must fit in Python's stack.
+MAX_LEVELS_WAITING = 128
 
 
 def cannot_start(error: Error) -> Verdict:
@@ -85,26 +89,48 @@ def _earlier_triggered(tx: Transaction, step: Run) -> Run | None:
 
 
 def _triggered_draft(tx: Transaction, step: Run, node: Node, params: dict[str, str]) -> Run:
-    name, waits = (node.step.trigger.job, node.step.trigger.wait) if node.step.trigger else ("", False)
+    name = node.step.trigger.job if node.step.trigger else ""
     if not (job := jobs.find(tx.db, name)):
         raise Invalid(f'there is no stored job "{name}"')
     if (depth := step.seen.get("depth", 0) + 1) > MAX_TRIGGER_DEPTH:
         raise Invalid(f"jobs have triggered each other {MAX_TRIGGER_DEPTH} times in a row, which looks like a cycle")
-    run = run_of(tx, job, tx.definition(job.definition), params, tx.now)
+    callers, definition = list(_waiting_for(tx, step)), tx.definition(job.definition)
+    if len(callers) + max(path.count("/") for path in definition.plan.nodes) > MAX_LEVELS_WAITING:
+        raise Invalid(f'with "{name}", steps would be nested deeper than the limit of {MAX_LEVELS_WAITING} levels')
+    if any(caller.job_id == job.id for caller in callers):
+        raise Invalid(f'a run of "{name}" is waiting for this step, so to start another would be a cycle')
+    run = run_of(tx, job, definition, params, tx.now)
     run.date, run.triggered_by, run.scope = step.date, step.id, to_json({"depth": depth})
-    run.driver_id = step.tree_id if waits else None
     return run
+
+
+def _waiting_for(tx: Transaction, run: Run) -> Iterator[Run]:
+    """The run, its groups, and so on up through every trigger step that waits."""
+    yield run
+    while above := run.parent_id or run.triggered_by:
+        if not (found := runs.find(tx.db, above)) or found.state != RUNNING:
+            return
+        yield (run := found)
+
+
+def _lends_its_place(tx: Transaction, step: Run, queue: str) -> bool:
+    """Like a step, a run that is waited for needs no second place where its caller has one: it might never get it."""
+    is_limited = queues.get(tx.db, queue).limit or tx.site.settings.queue_limit(queue)
+    return bool(is_limited) and any(caller.queue == queue for caller in _waiting_for(tx, step))
 
 
 def _trigger(tx: Transaction, step: Run, node: Node, run: Run) -> None:
     waits = bool(node.step.trigger and node.step.trigger.wait)
     _begin(tx, step, node, RUNNING)
+    driver_id = step.tree_id if waits else None
+    forced = PAST_QUEUE if waits and run.queue and _lends_its_place(tx, step, run.queue) else None
     if not run.id:
+        run.driver_id, run.forced = driver_id, forced
         overlap = tx.definition(run.definition).job.overlap or "allow"
         # A step that waits must not go on as if the job had run.
         run = runs.get(tx.db, start_run(tx, run, "wait" if waits and overlap == "skip" else overlap))
     elif run.state in FINAL and run.state not in (SUCCEEDED, SKIPPED):
-        reopen(tx, run, "", due_at=tx.now)
+        reopen(tx, run, "", due_at=tx.now, driver_id=driver_id, forced=forced)
     update(tx, Lot.of(step), progress=str(run.id))
     if not waits:
         end_now(tx, step, Verdict(SUCCEEDED), result=to_json({"run": run.id}))

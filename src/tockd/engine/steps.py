@@ -6,6 +6,7 @@ from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import announce, line_up, transition
 from tockd.model import flow
 from tockd.model.node import Node
+from tockd.model.resuming import is_same_work
 from tockd.model.run import Lot, Run
 from tockd.model.states import SKIPPED, WAITING
 from tockd.store import runs
@@ -55,7 +56,7 @@ def kept_steps(tx: Transaction, group: Run, node: Node) -> set[int]:
         child.index
         for child in node.children
         if (step := earlier.get(child.path)) and flow.needs_no_repeat(child, step.state, step.reason)
-        if not child.contains(group.resuming)
+        if not child.contains(group.resuming) and (child.role != "source" or _is_run_of(tx, step, child))
     }
     return kept - flow.to_do_afresh(node, group.resuming)
 
@@ -76,8 +77,11 @@ def reopen(tx: Transaction, run: Run, again_from: str, **changes: object) -> Non
     """Puts a run that has ended back in line, under the same id. Its last attempt stays on record."""
     if run.started_at is not None and run.attempt:
         runs.add_attempt(tx.db, run.id, {name: getattr(run, name) for name in runs.ATTEMPT_FIELDS})
+    if (digest := str(changes.get("definition", run.definition))) != run.definition:
+        old, new = (tx.definition(one).node(run.path) for one in (run.definition, digest))
+        changes["progress"] = run.progress if is_same_work(old, new) else None
     afresh = dict.fromkeys(_CLEARED) | {"resumed_at_attempt": run.attempt, "losses": 0, "resuming": again_from}
-    transition(tx, Lot.of(run), WAITING, None, **afresh, **changes)
+    transition(tx, Lot.of(run), WAITING, None, **afresh | changes)
     line_up(tx, Lot.of(run))
 
 
@@ -107,9 +111,17 @@ def step_of(tx: Transaction, group: Run, node: Node, number: int) -> Run:
     )
 
 
+def _is_run_of(tx: Transaction, earlier: Run, node: Node) -> bool:
+    return is_same_work(tx.definition(earlier.definition).node(node.path), node)
+
+
 def _to_reopen(tx: Transaction, group: Run, node: Node) -> Run | None:
-    if group.resuming is None or node.parent is None or node.role in ("on_failure", "always"):
+    if group.resuming is None or node.parent is None or node.role == "on_failure":
         return None
     if group.resuming and node.index in flow.to_do_afresh(node.parent, group.resuming):
         return None
-    return runs.latest_child(tx.db, group.id, node.path)
+    earlier = runs.latest_child(tx.db, group.id, node.path)
+    if not earlier or not _is_run_of(tx, earlier, node):
+        return None
+    # `always` goes on where it stopped, unless what it follows has been done again since.
+    return None if node.role == "always" and earlier.ordinal != runs.last_ordinal(tx.db, group.id) else earlier

@@ -21,7 +21,7 @@ def stop(tx: Transaction, run: Run, why: str) -> None:
         for step_id in runs.unfinished_children(tx.db, run.id):
             step = runs.get(tx.db, step_id)
             # `always` is there for just this case: only a cancel that finds it at work ends it.
-            if not (step.path.endswith("/@always") and (why != CANCELLED or not step.attempt)):
+            if not (step.path.endswith("/@always") and (why != CANCELLED or step.attempt == step.resumed_at_attempt)):
                 stop(tx, step, why)
     elif run.state == HELD or line.remove(tx.db, run.id):
         finish(tx, Lot.of(run), STOPPED[why])

@@ -10,7 +10,7 @@ from tockd.config.library import expand_uses
 from tockd.config.settings import Settings, load_settings
 from tockd.config.yamltext import Document, file_error, read_documents
 from tockd.model.job import parse_job
-from tockd.model.plan import Plan, trigger_cycle
+from tockd.model.plan import Plan, trigger_cycle, undeclared_in_triggers
 from tockd.wire.errors import Invalid
 from tockd.wire.home import Home
 from tockd.wire.local_paths import resolve_paths
@@ -51,7 +51,11 @@ def load_jobs(paths: Sequence[Path], context: str | None = None) -> list[LoadedJ
             except Invalid as error:
                 errors.append(document.locate(error))
     by_name = {job.mapping["name"]: job for job in jobs}
-    if cycle := trigger_cycle({name: job.plan for name, job in by_name.items()}):
+    plans = {name: job.plan for name, job in by_name.items()}
+    for job in jobs:
+        if problems := undeclared_in_triggers(job.plan, plans):
+            errors.append(job.document.locate(Invalid.listing(problems)))
+    if cycle := trigger_cycle(plans):
         errors.append(by_name[cycle[0]].document.locate(cycle[1]))
     if errors:
         raise Invalid("\n".join(map(str, errors)), [problem for error in errors for problem in error.problems])

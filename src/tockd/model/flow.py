@@ -115,9 +115,9 @@ def was_cut_short(group: Node, marks: str) -> bool:
 def to_do_afresh(group: Node, again_from: str) -> set[int]:
     """In a resumed group, the steps that start over whatever they did before.
 
-    These are the handlers, the step named by `--from`, and all that follows that step.
+    These are the step named by `--from`, and all that follows that step.
     """
-    afresh = {child.index for child in group.children if child.role in ("on_failure", "always")}
+    afresh: set[int] = set()
     for child in group.children if again_from else ():
         if child.path == again_from or child.contains(again_from):
             following = [child.index] if child.path == again_from else list(child.followers)
@@ -129,6 +129,8 @@ def to_do_afresh(group: Node, again_from: str) -> set[int]:
 
 
 def needs_no_repeat(node: Node, state: State, reason: str | None) -> bool:
+    if node.role in ("on_failure", "always"):
+        return False
     if state == SKIPPED:
         return reason == WHEN and not node.is_gate
     return state == SUCCEEDED or (node.allow_failure and state in (FAILED, ABORTED))

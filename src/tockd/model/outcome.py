@@ -55,7 +55,7 @@ def judge(node: Node, ending: Mapping[str, Any]) -> Verdict:
 
 def retry_delay(node: Node, run: Run, attempt: int, verdict: Verdict) -> float | None:
     """Seconds until the attempt after `attempt`, or None when the run ends here."""
-    if verdict.state == SUCCEEDED or not verdict.repeatable:
+    if verdict.state in (SUCCEEDED, SKIPPED) or not verdict.repeatable:
         return None
     retry = node.retry
     if verdict.reason == LOST:

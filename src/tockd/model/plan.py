@@ -222,6 +222,18 @@ def _link(group: Node, needed: int, follower: int) -> None:
     group.children[needed].followers.append(follower)
 
 
+def undeclared_in_triggers(plan: Plan, plans: Mapping[str, Plan]) -> list[tuple[Keys, str]]:
+    """The parameters that `plan` gives to one of `plans`, and that it does not declare."""
+    triggers = {keys: node.step.trigger for node, keys in plan.keys.items() if node.step.trigger}
+    return [
+        ((*keys, "trigger", "params", name), f'"{trigger.job}" declares no such parameter{did_you_mean(name, known)}')
+        for keys, trigger in triggers.items()
+        if trigger.job in plans
+        for name in trigger.params
+        if name not in (known := plans[trigger.job].job.params)
+    ]
+
+
 def trigger_cycle(plans: Mapping[str, Plan]) -> tuple[str, Invalid] | None:
     """A job among these that, through `trigger` steps, would start itself, and the fault in it."""
     triggered = {

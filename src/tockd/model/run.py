@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from tockd.model.states import WAITING, Kind, State
 
 DEFAULT_QUEUE = "default"
+# What `forced` may hold. The first lasts through retries; the second is for one attempt.
+PAST_QUEUE, PAST_EVERYTHING = 1, 2
 
 
 @dataclass(slots=True)
@@ -42,7 +44,7 @@ class Run:
     params: str | None = None  # JSON
     scope: str | None = None  # JSON: the `row` and `chunk` that it sees, whether it was `triggered`, and how deep
     payload: str | None = None  # JSON: its trigger's data; on top-level runs only
-    forced: int | None = None  # starts whatever its queue or its job's other runs say
+    forced: int | None = None  # flags: it starts whatever its queue says, or its job's other runs too
     resuming: str | None = None  # set in a resumed attempt: the path to start again from, or empty
     scheduled_at: int | None = None
     started_at: int | None = None

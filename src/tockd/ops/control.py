@@ -11,7 +11,7 @@ from tockd.engine.stopping import ask_worker, stop
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import line_up, make_way, touch, transition
 from tockd.model.fields import Priority, RunId, Shape, Text
-from tockd.model.run import Lot, Run
+from tockd.model.run import PAST_EVERYTHING, Lot, Run
 from tockd.model.states import CANCELLED, FINAL, HELD, WAITING
 from tockd.ops.lookup import moment, run_with, top_level_run, unfinished_tree
 from tockd.ops.registry import operation
@@ -79,7 +79,7 @@ def release(tx: Transaction, request: Release) -> Any:
 
 def _force(tx: Transaction, run: Run) -> None:
     if run.reason != APPROVAL and (run.state == HELD or line.remove(tx.db, run.id)):
-        touch(tx, run, forced=1, due_at=min(run.due_at, tx.now))
+        touch(tx, run, forced=(run.forced or 0) | PAST_EVERYTHING, due_at=min(run.due_at, tx.now))
         tx.record("run.forced", runs=[[run.id, run.id]])
         if run.state == HELD:
             transition(tx, Lot.of(run), WAITING)

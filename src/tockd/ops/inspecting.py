@@ -71,8 +71,10 @@ def progress(tx: Transaction, request: Progress) -> Any:
     for run in runs.get_many(tx.db, list(request.open)):
         known.setdefault(run.parent_id, []).append(run)
     views: list[View] = []
+    room = _MOST_NEWS  # only new runs use it up, so that every call gets further however many are open
 
     def tell(run: Run, after: int) -> bool:
+        nonlocal room
         attempts = range(1, run.attempt + 1) if run.kind == "action" else ()
         sizes = [log_size(tx.site.home.logs, run.id, attempt) for attempt in attempts]
         view = run_view(run) | {"log_sizes": sizes, "waiting_for": waiting_for(tx, run), "part": part_of(run)}
@@ -81,11 +83,16 @@ def progress(tx: Transaction, request: Progress) -> Any:
         whole = True
         if run.kind == "group":
             views.append(view)
-            room = max(0, _MOST_NEWS - len(views))
-            new = runs.children(tx.db, run.id, after, room + 1)
-            steps = {step.id: step for step in (*known.get(run.id, ()), *new[:room])}
-            told = [tell(step, request.open.get(step.id, request.since)) for step in steps.values()]
-            whole = len(new) <= room and all(told)
+            # One that has been reopened since has a later ordinal, and comes with the new ones.
+            seen = [step for step in known.get(run.id, ()) if (step.ordinal or 0) <= after]
+            told = [tell(step, request.open[step.id]) for step in seen]
+            for step in runs.children(tx.db, run.id, after, room + 1):
+                if not room:
+                    told.append(False)
+                    break
+                room -= 1
+                told.append(tell(step, request.open.get(step.id, request.since)))
+            whole = all(told)
         views.append(view | {"final": whole and run.state in FINAL})
         return whole
 

@@ -1,5 +1,6 @@
 """Operations that get a stopped run going again: resume, mark and approve."""
 
+import re
 from typing import Any, Literal
 
 from tockd.engine.ending import end_now
@@ -25,6 +26,7 @@ from tockd.wire.errors import Conflict, Invalid, NotFound
 from tockd.wire.framing import to_json
 
 _MOST_NAMED = 10
+_RUN_ID = re.compile("[0-9]{1,18}")
 
 
 class Resume(Shape):
@@ -69,7 +71,7 @@ def _resume(tx: Transaction, request: Resume, run: Run, latest: Definition | Non
     again_from = step_named(definition.plan, request.from_step).path if request.from_step else ""
     changes: dict[str, Any] = {"due_at": tx.now, "ordinal": tx.db.new_ids(1)[0], "timeout_at": None, "driver_id": None}
     if definition is not original:
-        if why := why_not_resumable(original.plan.root, definition.plan.root, _succeeded(tx, run), again_from):
+        if why := why_not_resumable(original.plan, definition.plan, _succeeded(tx, run), again_from):
             raise Conflict(f"run {run.id} cannot go on with the latest definition: {why}; use --original, or rerun")
         given = {name: text for name, text in run.param_texts().items() if name in definition.job.params}
         params = bind_params(definition.job.params, given)
@@ -122,7 +124,7 @@ def mark(tx: Transaction, request: Mark) -> Any:
 
 def _step_to_mark(tx: Transaction, run: Run, name: str) -> Run:
     plan = tx.definition(run.definition).plan
-    if name.isdigit() and (by_id := runs.find(tx.db, int(name))) and by_id.root_id == (run.root_id or run.id):
+    if _RUN_ID.fullmatch(name) and (by_id := runs.find(tx.db, int(name))) and by_id.root_id == (run.root_id or run.id):
         return by_id
     found = _runs_of(tx, run, step_named(plan, name))
     if not found:

@@ -74,6 +74,11 @@ def last_ordinal(db: Connection, parent_id: int) -> int:
     return db.value("SELECT max(ordinal) FROM runs WHERE parent_id = ?", parent_id) or 0
 
 
+def put_in_first_order(db: Connection, loop_id: int) -> None:
+    """Undoes what reopening has done to the order of a loop's rows."""
+    db.execute("UPDATE runs SET ordinal = id WHERE parent_id = ? AND ordinal <> id", loop_id)
+
+
 def rows_to_revisit(db: Connection, loop_id: int, after: int, until: int, all_: bool, limit: int) -> list[Run]:
     """A loop's rows between those ordinals: all of them, or those that are still to succeed."""
     sql = f"""{_SELECT} WHERE parent_id = ? AND ordinal > ? AND ordinal <= ?
@@ -103,8 +108,8 @@ def under_way_for_job(db: Connection, job_id: int, now: int) -> list[int]:
 
 
 def in_the_way_of(db: Connection, run: Run) -> int | None:
-    """A run of the same job that has begun, or else that was due earlier."""
-    sql = f"""{_OF_JOB} AND attempt > 0 AND id <> ?2
+    """A run of the same job that has begun, or else that was due earlier. A resumed run begins anew."""
+    sql = f"""{_OF_JOB} AND attempt > 0 AND id <> ?2 AND (attempt > resumed_at_attempt OR (due_at, id) < (?3, ?2))
         UNION ALL {_OF_JOB} AND attempt = 0 AND (due_at, id) < (?3, ?2) LIMIT 1"""
     found: int | None = db.value(sql, run.job_id, run.id, run.due_at)
     return found
