@@ -44,9 +44,9 @@ class Display:
             self._decoders.pop(view["id"], None)
             if view["part"]:  # its step tells the outcome
                 return
-            self.say(
-                f"{_title(view)} {outcome(view)}{f' in {took(view)}' if view['started_at'] else ''}", view["state"]
-            )
+            how_long = f" in {took(view)}" if view["started_at"] else ""
+            tries = f", at attempt {view['attempt']}" if view["attempt"] > view["first_attempt"] else ""
+            self.say(f"{_title(view)} {outcome(view)}{how_long}{tries}", view["state"])
             # An exception's traceback is in the output already.
             error = view["error"] if view["reason"] not in ("exception", "error") else None
             for remark in filter(None, (error, *(message["text"] for message in view["messages"]))):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tockd.cli.command import Command
+from tockd.cli.command import Command, note
 from tockd.cli.text import table
+from tockd.wire.errors import did_you_mean
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,6 +44,9 @@ def _unpause(command: Command) -> None:
 
 
 def _change(command: Command, change: View) -> None:
+    known = [one["name"] for one in command.call("queue.list", {})]
+    if change["name"] not in known:
+        note(f'no run has used a queue called "{change["name"]}" yet{did_you_mean(change["name"], known)}')
     changed = command.call("queue.set", change)
     command.show(changed, lambda: f"{changed['name']} is {_state(changed)}, limit {changed['limit'] or 'none'}")
 

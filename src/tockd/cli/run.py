@@ -30,7 +30,8 @@ def run(command: Command) -> int:
     args = command.parse()
     entry = {"job": job_in(args.file, args.job, args.context), "params": dict(args.param), **given(args, "date")}
     return report(
-        command, follow_to_end(command.transport, lambda: submit(command.transport, entry, args.file), args.json)
+        command,
+        follow_to_end(command.transport, lambda: submit(command.transport, entry, args.file, args.context), args.json),
     )
 
 
@@ -46,8 +47,9 @@ def job_in(file: Path, name: str | None = None, context: str | None = None) -> d
     }
 
 
-def submit(local: LocalTransport, entry: dict[str, Any], file: Path) -> tuple[int, int]:
-    request = {"entries": [entry], "environment": dict(os.environ), "origin": {"source": os.path.abspath(file)}}
+def submit(local: LocalTransport, entry: dict[str, Any], file: Path, context: str | None = None) -> tuple[int, int]:
+    origin = {"source": os.path.abspath(file), "context": context}
+    request = {"entries": [entry], "environment": dict(os.environ), "origin": origin}
     return local.call("run.submit", request)[0][0], 0
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _JOB_KEYS = ("name", "queue", "priority", "timeout", "retry")
+_OWN_OPTIONS = {f"--{key}" for key in (*_JOB_KEYS, *START_KEYS, "json")}
 
 
 def submit(command: Command) -> None:
@@ -35,6 +36,8 @@ def submit(command: Command) -> None:
     command.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     args = command.parse()
     words = args.words[1:] if args.words[:1] == ["--"] else args.words
+    if words is args.words and (late := next((word for word in words if word in _OWN_OPTIONS), None)):
+        raise Invalid(f'{late} comes after the command; put it before, or put "--" before the command to pass it on')
     options = given(args, *_JOB_KEYS, *(key for key in START_KEYS if key != "delay"))
     if args.file is None:
         ids = _store(command, [_action(words) | options], numbered=False)

@@ -43,7 +43,7 @@ def seconds_of(rfc3339: str) -> float:
 
 
 def local_time(rfc3339: str | None) -> str | None:
-    return rfc3339 and time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds_of(rfc3339)))
+    return rfc3339 and time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds_of(rfc3339)))
 
 
 def took(run: View) -> str | None:

@@ -78,7 +78,11 @@ def _launch(site: Site, definition: Definition, node: Node, scope: Scope) -> Lau
         fields |= _command(node, scope)
     else:
         if node.action == "python":
-            interpreter = node.step.interpreter or [definition.origin.python or sys.executable]
+            interpreter = (
+                node.step.interpreter
+                or _if_python(settings.interpreter)
+                or [definition.origin.python or sys.executable]
+            )
             fields |= {"argv": interpreter, "import_from": [*definition.origin.import_from, scope.folder]}
             fields["function"], arguments = node.step.python, scope.fill(node.work)
         else:
@@ -90,6 +94,12 @@ def _launch(site: Site, definition: Definition, node: Node, scope: Scope) -> Lau
     if scope.secrets_used:
         fields["own_masks"] = [spelling for secret in set(scope.secrets_used) for spelling in spellings(secret)]
     return Launch(flavour, fields, filled_env, call)
+
+
+def _if_python(interpreter: list[str] | None) -> list[str] | None:
+    """A group's interpreter may be meant for its scripts, in any language."""
+    is_python = any(os.path.basename(word).startswith(("python", "pypy")) for word in interpreter or ())
+    return interpreter if is_python else None
 
 
 def _command(node: Node, scope: Scope) -> Order:

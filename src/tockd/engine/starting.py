@@ -10,6 +10,7 @@ from tockd.engine.steps import kept_steps, reopen
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition, update
 from tockd.model import flow
+from tockd.model.definition import Definition
 from tockd.model.node import GROUPS, Node
 from tockd.model.outcome import Verdict
 from tockd.model.params import bind_params
@@ -99,6 +100,10 @@ def _triggered_draft(tx: Transaction, step: Run, node: Node, params: dict[str, s
         raise Invalid(f'with "{name}", steps would be nested deeper than the limit of {MAX_LEVELS_WAITING} levels')
     if any(caller.job_id == job.id for caller in callers):
         raise Invalid(f'a run of "{name}" is waiting for this step, so to start another would be a cycle')
+    if chosen := tx.definition(step.definition).origin.context:  # or a trial would start a job on the live systems
+        origin = definition.origin.model_copy(update={"context": chosen})
+        definition = Definition(definition.mapping | {"context": chosen}, origin)
+        tx.site.catalogue.store(tx.db, definition)
     run = run_of(tx, job, definition, params, tx.now)
     run.date, run.triggered_by, run.scope = step.date, step.id, to_json({"depth": depth})
     return run

@@ -22,6 +22,7 @@ class Origin(Shape):
     python: Text | None = None
     import_from: list[Text] = Field(default_factory=list)
     source: Text | None = None  # the file that `tockd run` read
+    context: Text | None = None  # one that was chosen for this run, and holds for the jobs that it triggers too
     task: bool = False
     literal: bool = False  # it came from a command line, so nothing in it is a template
 
