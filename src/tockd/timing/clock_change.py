@@ -16,7 +16,7 @@ WallTimesAfter = Callable[[datetime], Iterator[datetime]]
 
 _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_YEARS_SEARCHED = 50
+YEARS_SEARCHED = 50
 
 
 def wall_time(instant: int, zone: ZoneInfo) -> datetime:
@@ -55,7 +55,7 @@ def _first_shown(wall_times_after: WallTimesAfter, start: datetime, instant: int
         first_pass, second_pass = _readings(wall, zone)
         if first_pass <= second_pass and second_pass > instant:
             return first_pass if first_pass > instant else second_pass
-        if wall.year > start.year + _YEARS_SEARCHED:
+        if wall.year > start.year + YEARS_SEARCHED:
             break  # all of its times fall in skipped hours
     return None
 

@@ -50,7 +50,7 @@ class Cron:
         self.expression = expression
         fields = _six_fields(expression)
         self._line = " ".join(fields)
-        self._follows_real_time = "*" in fields[1] or "*" in fields[2]
+        self.follows_real_time = "*" in fields[1] or "*" in fields[2]
         try:
             probe = CronSim(self._line, _PROBE_START)
             next(probe)
@@ -60,6 +60,7 @@ class Cron:
             raise ValueError(f'"{expression}" would never run: no date has that day in that month') from None
         _check_steps(fields, expression)
         self._times_a_day = len(probe.hours) * len(probe.minutes) * len(probe.seconds)
+        self._probe = probe
 
     def __repr__(self) -> str:
         return f"Cron({self.expression!r})"
@@ -68,15 +69,27 @@ class Cron:
     def repeats_within_day(self) -> bool:
         return self._times_a_day > 1
 
+    @property
+    def words(self) -> str:
+        return CronSim(self._line.removeprefix("0 "), _PROBE_START).explain()
+
+    @property
+    def key(self) -> str:
+        """The same for every spelling of these times."""
+        probe = self._probe
+        weekdays = {0 if day == 7 else day for day in probe.weekdays}
+        fields = (probe.seconds, probe.minutes, probe.hours, probe.days, probe.months, weekdays)
+        return repr(([sorted(map(str, field)) for field in fields], probe.day_and, self.follows_real_time))
+
     def after(self, instant: int, zone: ZoneInfo) -> int:
         """The first instant strictly after this one. ValueError if the zone's clocks skip every one."""
-        rule = next_real_time if self._follows_real_time else next_fixed_time
-        found = rule(self._wall_times_after, instant, zone)
+        rule = next_real_time if self.follows_real_time else next_fixed_time
+        found = rule(self.wall_times_after, instant, zone)
         if found is None:
             raise ValueError(f'"{self.expression}" would never run in {zone}: the clocks there skip all its times')
         return found
 
-    def _wall_times_after(self, wall: datetime) -> Iterator[datetime]:
+    def wall_times_after(self, wall: datetime) -> Iterator[datetime]:
         return CronSim(self._line, wall)
 
 

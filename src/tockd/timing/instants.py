@@ -1,13 +1,16 @@
 """Instants (microseconds since the epoch) to and from text."""
 
+import contextlib
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from tockd.timing.clock_change import instant_of, wall_time
 from tockd.timing.durations import parse_duration
 
 SECOND = 1_000_000
+DAY_SECONDS = 86_400
 FIRST_YEAR, LAST_YEAR = 1970, 2999
 
 _EPOCH = datetime(1970, 1, 1)
@@ -46,9 +49,68 @@ def parse_moment(text: str, now: int, zone: ZoneInfo) -> int:
         raise ValueError(f'cannot read "{spelling[:_LONGEST_TEXT]}" as a time: {error}') from None
 
 
-def _read_moment(text: str, now: int, zone: ZoneInfo) -> int:
+class FixedMoment(NamedTuple):
+    """A date, or a time on it, that means the same whenever it is read."""
+
+    day: date
+    clock: time | None = None
+    offset: timedelta | None = None
+
+    def __str__(self) -> str:
+        if self.clock is None:
+            return self.day.isoformat()
+        return f"{self.day} {clock_text(self.clock)}{'' if self.offset is None else f' {timezone(self.offset)}'}"
+
+    def instant(self, zone: ZoneInfo) -> int:
+        wall = datetime.combine(self.day, self.clock or time())
+        if self.offset is None:
+            return instant_of(wall, zone)
+        return (wall - self.offset - _EPOCH) // timedelta(microseconds=1)
+
+    def wall(self, zone: ZoneInfo) -> datetime:
+        """As it was written, even if the zone's clocks skip that time."""
+        if self.offset is None:
+            return datetime.combine(self.day, self.clock or time())
+        return wall_time(self.instant(zone), zone)
+
+
+def parse_fixed_moment(text: str) -> FixedMoment:
+    spelling = " ".join(text.lower().split())
+    try:
+        _refuse_year_last(spelling)
+        day = _DAY.match(spelling)
+        if not day or day[1] in _DAYS_AHEAD:
+            raise ValueError('write "2027-03-14" or "2027-03-14 06:00"')
+        clock = _BASIC_CLOCK.sub(_with_colons, spelling[day.end() :])
+        return FixedMoment(_read_date(day[1], date.min), *(_read_clock(clock) if clock else (None, None)))
+    except ValueError as error:
+        raise ValueError(f'cannot read "{text[:_LONGEST_TEXT]}" as a date: {error}') from None
+
+
+def parse_time_of_day(text: str) -> int:
+    """Seconds after midnight."""
+    with contextlib.suppress(ValueError):
+        clock, offset = _read_clock(" ".join(text.lower().split()))
+        if offset is None:
+            return clock.hour * 3600 + clock.minute * 60 + clock.second
+    raise ValueError(f'wants a time of day such as "08:00", "20:15:30" or "6am"; got "{text[:_LONGEST_TEXT]}"')
+
+
+def clock_at(seconds: int) -> time:
+    return time(seconds // 3600, seconds // 60 % 60, seconds % 60)
+
+
+def clock_text(clock: time) -> str:
+    return clock.isoformat("auto" if clock.second or clock.microsecond else "minutes")
+
+
+def _refuse_year_last(text: str) -> None:
     if _YEAR_LAST.match(text):
         raise ValueError("the order of day, month and year is ambiguous; write the date as YYYY-MM-DD")
+
+
+def _read_moment(text: str, now: int, zone: ZoneInfo) -> int:
+    _refuse_year_last(text)
     day = _DAY.match(text)
     if day:
         clock, offset = _read_clock(_BASIC_CLOCK.sub(_with_colons, text[day.end() :]) or "00:00")
@@ -56,8 +118,7 @@ def _read_moment(text: str, now: int, zone: ZoneInfo) -> int:
         clock, offset = _read_clock(text)
 
     def instant_on(local_date: date) -> int:
-        wall = datetime.combine(local_date, clock)
-        return instant_of(wall, zone) if offset is None else (wall - offset - _EPOCH) // timedelta(microseconds=1)
+        return FixedMoment(local_date, clock, offset).instant(zone)
 
     today = (wall_time(now, zone) if offset is None else _EPOCH + timedelta(0, 0, now) + offset).date()
     if day:

@@ -1,0 +1,63 @@
+"""What becomes of instants that fall on a day when the calendar is closed."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from tockd.timing.calendars import Calendar
+from tockd.timing.clock_change import YEARS_SEARCHED
+from tockd.timing.days import ONE_DAY, Days
+from tockd.timing.series import Series
+
+
+@dataclass
+class Skipping(Series):
+    series: Series
+    calendar: Calendar
+    days: Days
+
+    def after(self, instant: int) -> int | None:
+        first_year = None
+        while (found := self.series.after(instant)) is not None:
+            day = self.days.of(found)
+            if self.calendar.is_open(day):
+                return found
+            first_year = first_year or day.year
+            opens = self.calendar.open_day_beyond(day, 1)
+            if opens is None or day.year > first_year + YEARS_SEARCHED:
+                break
+            instant = self.days.start_of(opens) - 1
+        return None
+
+
+@dataclass
+class Moving(Series):
+    """Each open day takes in the instants of the closed days before it, or of those after it."""
+
+    series: Series
+    calendar: Calendar
+    days: Days
+    forward: bool
+
+    def after(self, instant: int) -> int | None:
+        day = self.calendar.open_day_beyond(self.days.of(instant) - ONE_DAY, 1)
+        if day is None:
+            return None
+        first = (self.calendar.open_day_beyond(day, -1) or self.days.of(instant)) + ONE_DAY if self.forward else day
+        coming = self.series.all_after(self.days.start_of(min(first, day)) - 1)
+        due = next(coming, None)
+        while day is not None and due is not None:
+            following = self.calendar.open_day_beyond(day, 1)
+            end = self.days.start_of(day + ONE_DAY if self.forward or following is None else following)
+            taken_in = []
+            while due is not None and due < end:
+                taken_in.append(self._moved(due, day))
+                due = next(coming, None)
+            if later := [moved for moved in taken_in if moved > instant]:
+                return min(later)
+            day = following
+        return None
+
+    def _moved(self, instant: int, day: date) -> int:
+        if self.days.of(instant) == day:
+            return instant
+        return self.days.time_on(day, self.series.wall_meant(instant, self.days.zone).time())
