@@ -104,9 +104,11 @@ class Scope:
             step = step and runs.latest_child(self._tx.db, step.id, path)
         if step is None:  # the group that holds it was skipped
             return dict.fromkeys(STEP_FIELDS) | {"state": SKIPPED}
-        wants_output = any(reference[1:3] == (name, "output") for reference in slot.source.references)
-        if wants_output and step.output is None and step.state == SUCCEEDED and step.definition != self.run.definition:
-            raise Invalid(f'the output of "{name}" was not kept, as nothing read it then; resume with --from {name}')
+        if step.state == SUCCEEDED and step.definition != self.run.definition:
+            for field in _not_kept(self._tx.definition(step.definition).node(step.path)):
+                if any(reference[:3] == ("steps", name, field) for reference in slot.source.references):
+                    advice = f"resume with --from {name}"
+                    raise Invalid(f'the {field} of "{name}" was not kept, as nothing read it then; {advice}')
         return _step_fields(step, target)
 
 
@@ -114,6 +116,12 @@ def _refuse_outside(folder: str, path: Any) -> None:
     """Anyone who may trigger the job chooses its data, so a file named there gets no more trust than a cell."""
     if not os.path.normpath(os.path.join(folder, str(path))).startswith(os.path.join(folder, "")):
         raise Invalid(f"the trigger's file is outside {folder}")
+
+
+def _not_kept(node: Node) -> set[str]:
+    while node.body:
+        node = node.body
+    return ({"output", "result"} if node.action == "sql" else {"output"}) - node.read_by_others
 
 
 def _step_fields(step: Run, node: Node) -> dict[str, Any]:
