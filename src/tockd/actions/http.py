@@ -1,10 +1,13 @@
 """The `http` action. It runs in a worker, where standard output is the run's log."""
 
+import base64
+import hmac
 import json
 import os
 import re
 import ssl
 import sys
+import time
 from contextlib import closing, suppress
 from functools import lru_cache
 from typing import Any
@@ -28,6 +31,8 @@ def send(request: dict[str, Any]) -> dict[str, Any]:
     client = _client_for(request["ca_file"])
     try:
         outgoing = _build(client, request)
+        if signing := request.get("sign"):
+            outgoing.headers.update(_signature(outgoing.read(), signing["id"], signing["secret"]))
     except (httpx2.InvalidURL, ValueError) as error:
         raise ActionFailed(f"cannot make the request: {error}") from None
     try:
@@ -48,6 +53,15 @@ def send(request: dict[str, Any]) -> dict[str, Any]:
         raise ActionFailed(f"{_describe(outgoing)}: {_explain(error)}") from None
     finally:
         client.cookies.clear()
+
+
+def _signature(body: bytes, message_id: str, secret: str) -> dict[str, str]:
+    """The headers of the Standard Webhooks scheme."""
+    key = base64.b64decode(secret.removeprefix("whsec_")) if secret.startswith("whsec_") else secret.encode()
+    timestamp = str(int(time.time()))
+    digest = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    signature = f"v1,{base64.b64encode(digest).decode()}"
+    return {"webhook-id": message_id, "webhook-timestamp": timestamp, "webhook-signature": signature}
 
 
 def _client_for(ca_file: str | None) -> httpx2.Client:

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from tockd.cli.command import Command, note_if_down
+from tockd.cli.command import Command, given, note_if_down
 from tockd.cli.text import local_time, table
 from tockd.jobfile.load import load_jobs
+from tockd.wire.errors import Invalid
 
 
 def check(command: Command) -> None:
@@ -17,12 +18,21 @@ def check(command: Command) -> None:
 def apply(command: Command) -> None:
     command.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a job file, or a folder of them")
     command.add_argument("--dry-run", action="store_true", help="only show what would change")
+    command.add_argument("--project", metavar="NAME", help="the set of jobs that these belong to")
+    command.add_argument("--prune", action="store_true", help="remove the project's jobs that are not in these files")
+    command.add_argument("--root", metavar="DIR", help="where these folders will be when the jobs run")
     args = command.parse()
-    jobs = [{"job": job.mapping, "source": str(job.path.absolute())} for job in load_jobs(args.paths)]
-    changes = command.call("job.apply", {"jobs": jobs, "dry_run": args.dry_run})
+    loaded = {job.mapping["name"]: job for job in load_jobs(args.paths, root=args.root)}
+    jobs = [{"job": job.mapping, "source": str(job.path.absolute())} for job in loaded.values()]
+    try:
+        changes = command.call("job.apply", {"jobs": jobs, **given(args, "dry_run", "project", "prune")})
+    except Invalid as error:  # what only the store can tell comes with the job's name before its keys
+        if not (job := loaded.get(next((keys[0] for keys, _ in error.problems if len(keys) > 1), None))):
+            raise
+        raise job.document.locate(Invalid.listing([(keys[1:], text) for keys, text in error.problems])) from None
     verb = "would be " if args.dry_run else ""
     command.show(changes, lambda: table((), [(verb + one["change"], one["name"], _details(one)) for one in changes]))
-    if any(change["next_at"] for change in changes):
+    if any(change["next_at"] for change in changes) and not args.dry_run:
         note_if_down(command, "no schedule fires")
 
 

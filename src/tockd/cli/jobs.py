@@ -32,7 +32,7 @@ def _ls(command: Command) -> None:
     """List the stored jobs."""
     command.parse()
     jobs = command.call("job.list", {})
-    rows = ((job["name"], "; ".join(job["schedule"]) or None, _next_run(job), _last_run(job)) for job in jobs)
+    rows = ((job["name"], _starts(job), _next_run(job), _last_run(job)) for job in jobs)
     command.show(jobs, lambda: table(("NAME", "SCHEDULE", "NEXT RUN", "LAST RUN"), rows))
 
 
@@ -73,11 +73,21 @@ def _describe(job: View) -> str:
         "job": job["name"],
         "version": f"{latest['version']}, stored {local_time(latest['at'])} by {latest['by']}",
         "file": job["source"],
+        "project": job["project"],
+        "schedule": "; ".join(job["words"]),
         "time zone": job["timezone"],
+        "calendar": job["calendar"],
+        "next deadline": local_time(job["deadline_at"]),
+        "paused because": job["pause_reason"],
         "next run": _next_run(job),
         "last run": _last_run(job),
     }
     return f"{fields(summary)}\n\n{yaml.safe_dump(job['definition'], sort_keys=False, allow_unicode=True).rstrip()}"
+
+
+def _starts(job: View) -> str | None:
+    after = [f"after {', '.join(job['after'])}"] if job["after"] else []
+    return "; ".join([*job["schedule"], *(f"files in {folder}" for folder in job["watch"]), *after]) or None
 
 
 def _next_run(job: View) -> str | None:

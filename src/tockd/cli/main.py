@@ -24,11 +24,15 @@ COMMANDS = {
         "check": ("apply", "validate job files"),
         "apply": ("apply", "store the jobs of job files, all or none"),
         "job": ("jobs", "list, show, pause, unpause or remove stored jobs"),
+        "next": ("timetable", "print the coming instants of a cron line, job or file"),
+        "forecast": ("forecast", "show what will run on a day or in a month"),
+        "backfill": ("timetable", "make the runs that past dates lack"),
         "trigger": ("jobs", "start a stored job now, and print the run's id"),
     },
     "Runs": {
         "ls": ("runs", "list runs, newest first"),
         "show": ("runs", "show a run, with its steps and attempts"),
+        "why": ("why", "say what a run or job waits for, and how to free it"),
         "logs": ("logs", "print a run's output"),
         "wait": ("control", "wait for runs, or until there is nothing to do"),
         "cancel": ("control", "end runs, with all their processes"),
@@ -43,6 +47,7 @@ COMMANDS = {
     },
     "The site": {
         "queue": ("queues", "list, limit, pause or unpause queues"),
+        "var": ("variables", "set, get, change, list or remove variables"),
         "secret": ("secrets", "store, list or remove secrets"),
         "events": ("events", "print the log of changes"),
     },

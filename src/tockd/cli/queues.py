@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tockd.cli.command import Command, note
+from tockd.cli.command import Command, given, note
 from tockd.cli.text import table
 from tockd.wire.errors import did_you_mean
 
@@ -19,16 +19,23 @@ def _ls(command: Command) -> None:
     """List the queues, with what is in each."""
     command.parse()
     queues = command.call("queue.list", {})
-    rows = ((one["name"], _state(one), one["limit"], one["running"], one["waiting"], one["held"]) for one in queues)
-    command.show(queues, lambda: table(("NAME", "STATE", "LIMIT", "RUNNING", "WAITING", "HELD"), rows))
+    rows = (
+        (one["name"], _state(one), one["limit"], one["rate"], one["running"], one["waiting"], one["held"])
+        for one in queues
+    )
+    command.show(queues, lambda: table(("NAME", "STATE", "LIMIT", "RATE", "RUNNING", "WAITING", "HELD"), rows))
 
 
 def _set(command: Command) -> None:
-    """Set how many of a queue's runs may run at once."""
+    """Set how many of a queue's runs may run at once, and how often one may start."""
     command.add_argument("name", metavar="NAME")
-    command.add_argument("--limit", metavar="N", required=True, help='a number, or "none" for what config.yaml says')
+    command.add_argument("--limit", metavar="N", help='a number, or "none" for what config.yaml says')
+    command.add_argument("--rate", metavar="RATE", help='such as "10/s" or "100/5m", or "none"')
     args = command.parse()
-    _change(command, {"name": args.name, "limit": None if args.limit.lower() == "none" else args.limit})
+    if not (changes := given(args, "limit", "rate")):
+        command.error("give --limit or --rate")
+    changes = {key: None if text.lower() == "none" else text for key, text in changes.items()}
+    _change(command, {"name": args.name} | changes)
 
 
 def _pause(command: Command) -> None:
@@ -48,7 +55,8 @@ def _change(command: Command, change: View) -> None:
     if change["name"] not in known:
         note(f'no run has used a queue called "{change["name"]}" yet{did_you_mean(change["name"], known)}')
     changed = command.call("queue.set", change)
-    command.show(changed, lambda: f"{changed['name']} is {_state(changed)}, limit {changed['limit'] or 'none'}")
+    rate = f", rate {changed['rate']}" if changed["rate"] else ""
+    command.show(changed, lambda: f"{changed['name']} is {_state(changed)}, limit {changed['limit'] or 'none'}{rate}")
 
 
 def _state(queue: View) -> str:

@@ -12,13 +12,12 @@ from tockd.cli.command import Command, given, note
 from tockd.cli.progress import Display, LiveDisplay, PlainDisplay
 from tockd.client.following import Follower
 from tockd.client.transports import DirectTransport, LocalTransport, NoScheduler
-from tockd.jobfile.load import load_jobs
+from tockd.jobfile.load import LoadedJob, load_jobs
+from tockd.model.job import STORED_JOB_KEYS
 from tockd.wire.errors import Invalid, did_you_mean
 
 if TYPE_CHECKING:
     from tockd.client.transports import Transport
-
-_TRIGGER_KEYS = ("schedule", "overlap")
 
 
 def run(command: Command) -> int:
@@ -35,16 +34,20 @@ def run(command: Command) -> int:
     )
 
 
-def job_in(file: Path, name: str | None = None, context: str | None = None) -> dict[str, Any]:
+def one_job(file: Path, name: str | None = None, context: str | None = None) -> LoadedJob:
     jobs = {job.mapping["name"]: job for job in load_jobs([file], context)}
     if name is None and len(jobs) > 1:
         raise Invalid(f"{file} has several jobs; choose one with --job: {', '.join(jobs)}")
     if name is not None and name not in jobs:
         raise Invalid(f'{file} has no job "{name}"{did_you_mean(name, jobs)}')
-    job = jobs[name or next(iter(jobs))]
-    return {
-        key: value for key, value in job.mapping.items() if key not in (*_TRIGGER_KEYS, *job.plan.job.plugin_triggers)
-    }
+    return jobs[name or next(iter(jobs))]
+
+
+def job_in(file: Path, name: str | None = None, context: str | None = None) -> dict[str, Any]:
+    """Without its triggers, since it is to run once, now."""
+    job = one_job(file, name, context)
+    left_out = (*STORED_JOB_KEYS, *job.plan.job.plugin_triggers)
+    return {key: value for key, value in job.mapping.items() if key not in left_out}
 
 
 def submit(local: LocalTransport, entry: dict[str, Any], file: Path, context: str | None = None) -> tuple[int, int]:
@@ -68,7 +71,7 @@ def follow_to_end(
     with _interruptions() as interruptions:
         run_id, since = begin()
         display = LiveDisplay(stream) if stream.isatty() else PlainDisplay(stream)
-        with contextlib.closing(display), contextlib.closing(_Driver(local, run_id)) as transport:
+        with contextlib.closing(display), _Driver(local, run_id) as transport:
             _follow(transport, Follower(transport, run_id, since), run_id, display, interruptions)
             ended: dict[str, Any] = transport.call("run.show", {"id": run_id})
     return ended
@@ -96,6 +99,12 @@ class _Driver:
 
     def close(self) -> None:
         self._closing.close()
+
+    def __enter__(self) -> "_Driver":
+        return self
+
+    def __exit__(self, *raised: Any) -> None:
+        self._closing.__exit__(*raised)
 
 
 def _follow(

@@ -17,8 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_JOB_KEYS = ("name", "queue", "priority", "timeout", "retry")
-_OWN_OPTIONS = {f"--{key}" for key in (*_JOB_KEYS, *START_KEYS, "json")}
+_JOB_KEYS = ("name", "queue", "priority", "timeout", "retry", "lock", "wait_for")
+_OWN_OPTIONS = {f"--{key}".replace("_", "-") for key in (*_JOB_KEYS, *START_KEYS, "set", "json")}
 
 
 def submit(command: Command) -> None:
@@ -31,6 +31,9 @@ def submit(command: Command) -> None:
     command.add_argument("--queue", help='the queue to join (default: "default")')
     command.add_argument("--timeout", metavar="DURATION", help="end each attempt after so long")
     command.add_argument("--retry", metavar="N", help="so many further attempts if it does not succeed")
+    command.add_argument("--lock", metavar="NAME", action="append", help="run only while no other run has this lock")
+    command.add_argument("--wait-for", metavar="COND", action="append", help='not until this holds: "feed = Yes"')
+    command.add_argument("--set", metavar="STAGE:ASSIGNMENT", action="append", help='such as "succeeded:sent += 1"')
     command.add_argument("--key", help="a second submit with the same key returns the first run")
     command.add_argument("--from", dest="file", metavar="FILE", help='JSON Lines, one job a line ("-": standard input)')
     command.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -39,6 +42,10 @@ def submit(command: Command) -> None:
     if words is args.words and (late := next((word for word in words if word in _OWN_OPTIONS), None)):
         raise Invalid(f'{late} comes after the command; put it before, or put "--" before the command to pass it on')
     options = given(args, *_JOB_KEYS, *(key for key in START_KEYS if key != "delay"))
+    for stage, colon, assignment in (text.partition(":") for text in args.set or ()):
+        if not colon:
+            raise Invalid(f'--set wants STAGE:ASSIGNMENT, such as "succeeded:sent += 1"; got "{stage}"')
+        options.setdefault("set", {}).setdefault(stage.strip(), []).append(assignment)
     if args.file is None:
         ids = _store(command, [_action(words) | options], numbered=False)
     elif words or args.key:

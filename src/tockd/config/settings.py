@@ -8,11 +8,15 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field
 
-from tockd.model.actions import Several
+from tockd.config.calendars import CalendarSettings, find_calendar
+from tockd.model.actions import Interpreter, Several
 from tockd.model.control import When
-from tockd.model.fields import FilledText, Name, PositiveDuration, QueueLimit, Shape, Text, ZoneName
+from tockd.model.fields import FilledText, Load, Name, PositiveDuration, QueueLimit, Rate, Shape, Text, ZoneName
+from tockd.model.hooks import Hooks
+from tockd.model.plan import hook_faults
 from tockd.model.policies import Keep
 from tockd.model.problems import validate
+from tockd.timing.calendars import Calendar
 from tockd.timing.zones import find_zone
 from tockd.wire.errors import Invalid, did_you_mean
 from tockd.wire.home import Home
@@ -28,6 +32,7 @@ def _bytes(value: Any) -> int:
 
 class QueueSettings(Shape):
     limit: QueueLimit | None = None
+    rate: Rate | None = None
 
 
 class Smtp(Shape):
@@ -48,6 +53,8 @@ class Surroundings(Shape):
     connections: dict[Name, FilledText] = Field(default_factory=dict)
     smtp: Smtp | None = None
     library: Several = Field(default_factory=list)
+    interpreters: dict[Name, Interpreter] = Field(default_factory=dict)
+    hooks: Hooks = Field(default_factory=list)
 
     def connection(self, name: str) -> str:
         if "://" in name:
@@ -71,6 +78,8 @@ class Settings(Surroundings):
     timezone: ZoneName | None = None
     queues: dict[Name, QueueSettings] = Field(default_factory=dict)
     keep: Keep | None = None
+    calendars: dict[Name, CalendarSettings] = Field(default_factory=dict)
+    load: Load | None = None  # this node's ceiling
     log_limit: Annotated[int, BeforeValidator(_bytes)] = 1 << 30
 
     @cached_property
@@ -78,6 +87,22 @@ class Settings(Surroundings):
         import tzlocal
 
         return find_zone(self.timezone) if self.timezone else tzlocal.get_localzone()
+
+    def calendar(self, name: str, home: Home) -> Calendar:
+        if name not in self._calendars_found:
+            try:
+                self._calendars_found[name] = find_calendar(name, self.calendars, home.path)
+            except ValueError as error:
+                raise Invalid(str(error)) from None
+        return self._calendars_found[name]
+
+    @cached_property
+    def _calendars_found(self) -> dict[str, Calendar]:
+        return {}
+
+    def hooks_in(self, context: str | None) -> Hooks:
+        own = self.contexts.get(context or "")
+        return own.hooks if own and "hooks" in own.model_fields_set else self.hooks
 
     def in_context(self, name: str | None) -> Context:
         if name is not None and name not in self.contexts:
@@ -91,12 +116,16 @@ class Settings(Surroundings):
         merged = {
             "connections": self.connections | own.connections,
             "library": own.library + self.library,
+            "interpreters": self.interpreters | own.interpreters,
             "smtp": smtp,
         }
         return own.model_copy(update=merged)
 
-    def queue_limit(self, name: str) -> int | None:
-        return self.queues[name].limit if name in self.queues else None
+    def queue(self, name: str) -> QueueSettings:
+        return self.queues.get(name) or _UNSET
+
+
+_UNSET = QueueSettings.model_construct()
 
 
 def load_settings(home: Home) -> Settings:
@@ -109,6 +138,21 @@ def load_settings(home: Home) -> Settings:
     if len(documents) > 1:
         raise Invalid(f'{path}: holds several documents; remove the "---" lines between them')
     try:
-        return validate(Settings, documents[0].data if documents else {})
+        settings = validate(Settings, documents[0].data if documents else {})
+        if problems := _faults_of(settings, home):
+            raise Invalid.listing(problems)
     except Invalid as error:
         raise documents[0].locate(error) from None
+    return settings
+
+
+def _faults_of(settings: Settings, home: Home) -> list[tuple[tuple[str | int, ...], str]]:
+    problems = hook_faults(settings.hooks, {})
+    for name, context in settings.contexts.items():
+        problems += [(("contexts", name, *keys), text) for keys, text in hook_faults(context.hooks, {})]
+    for name in settings.calendars:
+        try:
+            settings.calendar(name, home)
+        except Invalid as error:
+            problems.append((("calendars", name), str(error)))
+    return problems

@@ -27,6 +27,7 @@ _NAME_KEYS = frozenset(
         "connections",
         "interpreters",
         "contexts",
+        "calendars",
         "with",
         "identifiers",
     }

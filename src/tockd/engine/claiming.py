@@ -6,6 +6,8 @@ from enum import Enum
 from functools import partial
 
 from tockd.config.sealing import Unsealable
+from tockd.engine.admission import OVERLAP, Entry, Need, unmet_needs
+from tockd.engine.aftermath import follow_through
 from tockd.engine.ending import OUT_OF_TIME, finish, unusable
 from tockd.engine.lanes import Lane, Lanes
 from tockd.engine.launches import Order, launch_for
@@ -16,15 +18,16 @@ from tockd.engine.scope import Scope
 from tockd.engine.starting import NEED_NO_WORKER, cannot_start, start
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition
+from tockd.engine.waking import blocker
 from tockd.engine.workers import Worker
-from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict, closed
-from tockd.model.run import PAST_EVERYTHING, Lot, Run
+from tockd.model.run import Lot, Run
 from tockd.model.states import RUNNING
 from tockd.model.templates import truth
-from tockd.store import claims, line, runs
+from tockd.store import claims, line
 from tockd.store.claims import Claim
+from tockd.timing.instants import SECOND
 from tockd.wire.errors import Error
 
 _MOST_PASSES = 10
@@ -53,75 +56,87 @@ def claim(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
 def _claim_once(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
     lanes = Lanes(tx, root_id)
     wanted = pool.free_slots
-    starts: list[Start] = []
+    starts: list[tuple[int, Start]] = []
     backlog = Backlog.NONE
-    for looked_at, (lane, run) in enumerate(lanes.in_order(wanted), start=1):
-        definition = tx.definition(run.definition)
-        if _must_wait_for_its_job(tx, run, definition) and run.job_id:
-            lane.park(line.after_job(run.job_id))
-        elif begin := _take(tx, pool, lane, definition):
-            starts.append(begin)
-        else:
-            wanted = len(starts)  # no worker can be had for now
+    for looked_at, (lane, _) in enumerate(lanes.in_order(wanted), start=1):
+        run = lane.front()
+        pool.suspect = run.id
+        if begin := _take(tx, pool, lane, run):
+            starts.append((run.id, begin))
         # A trigger goes last: it may cancel other runs, which must by then be either in line or started.
-        if len(starts) == wanted or looked_at == _MOST_LOOKED_AT or run.kind == "trigger":
+        if len(starts) == wanted or not pool.free_slots or looked_at == _MOST_LOOKED_AT or run.kind == "trigger":
             backlog = Backlog.MORE
             break
     lanes.save()
     best_before, tx.best_ready = tx.best_ready, None
-    for begin in starts:
+    for run_id, begin in starts:
+        pool.suspect = run_id
         begin()
-    if tx.best_ready is not None:  # a group has put its first steps in line
+    pool.suspect = None
+    follow_through(tx)
+    if tx.best_ready is not None:  # a group has put its first steps in line, or a waiter has been woken
         return Backlog.MORE
     tx.best_ready = best_before
     return Backlog.HELD_BACK if backlog is Backlog.NONE and lanes.held_back else backlog
 
 
-def _must_wait_for_its_job(tx: Transaction, run: Run, definition: Definition) -> bool:
-    overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
-    if not run.job_id or run.attempt > run.resumed_at_attempt or overlap == "allow":
-        return False
-    return not (run.forced or 0) & PAST_EVERYTHING and runs.in_the_way_of(tx.db, run) is not None
-
-
-def _take(tx: Transaction, pool: Pool, lane: Lane, definition: Definition) -> Start | None:
-    """Takes the front of the lane, and returns how to start it once the line is saved."""
+def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
+    """Takes the front of the lane, and returns how to start it once the line is saved. None if it must wait."""
 
     def ending(verdict: Verdict) -> Start:
         return partial(finish, tx, lane.take(1)[0], verdict)
 
-    run = lane.front()
-    if definition.fault:
-        return ending(unusable(definition.fault))
+    definition = tx.definition(run.definition)
+    if fault := definition.fault or pool.faulty.get(run.id):
+        return ending(unusable(fault))
     node = definition.node(run.path)
     if run.parent_id and run.timeout_at and run.timeout_at <= tx.now and node.kind == "action":
         return ending(OUT_OF_TIME)
     try:
+        if (run.job_id or node.admission or node.load) and (need := next(unmet_needs(tx, run, definition, node), None)):
+            _park(tx, lane, run, node, need)
+            return None
         if node.role == "context" and (when := tx.site.settings.in_context(definition.job.context).when):
             node = definition.plan.context_gate(when)
         if node.when and not run.attempt and not truth(Scope(tx, run, node).fill(node.when)):
             return ending(closed(node))
-        if node.action in NEED_NO_WORKER:
-            return partial(start, tx, lane.take(1)[0].run, node)
-        launch = launch_for(tx, run, definition, node)
-        order = order_for(tx, launch, node, run)
+        entry = Entry.of(tx, run, node)
+        launch = None if node.action in NEED_NO_WORKER else launch_for(tx, run, definition, node)
+        order = order_for(tx, launch, node, run) if launch else {}
     except Unsealable as error:
         return ending(unusable(f"its saved environment cannot be opened: {error}"))
     except Error as error:
         return ending(cannot_start(error))
-    if not (worker := pool.reserve(launch.flavour)):
+    worker = pool.reserve(launch.flavour) if launch else None
+    if launch and not worker:
         return None
-    lot, inputs = lane.take(pool.pace.block_size(run.definition) if _may_go_ahead(run, node, lane) else 1)
+    lot, inputs = lane.take(pool.pace.block_size(run.definition) if _may_go_ahead(tx, run, node, lane) else 1)
+    if entry:
+        entry.take(tx, lot.run)
+    if not (launch and worker):
+        return partial(start, tx, lot.run, node)
+    tx.load_taken += node.load
     address(order, launch, worker.name, run.id)
     if launch.call is not None:
         order["calls"] = f"[{','.join([given or launch.call for given in inputs])}]"
     return partial(_hand_out, tx, pool, worker, lot, node, order)
 
 
-def _may_go_ahead(run: Run, node: Node, lane: Lane) -> bool:
+def _park(tx: Transaction, lane: Lane, run: Run, node: Node, need: Need) -> None:
+    if need.kind == OVERLAP:
+        lane.park(line.after_job(run.job_id or 0))
+        return
+    give_up_at = tx.now + round(node.wait_timeout * SECOND) if node.wait_timeout else None
+    lane.park(line.CONDITION, blocker(*need, run.queue), give_up_at)
+    tx.timers_changed = tx.timers_changed or give_up_at is not None
+
+
+def _may_go_ahead(tx: Transaction, run: Run, node: Node, lane: Lane) -> bool:
     """Only where a repeat is allowed and nothing counts the running: a block's starts are not committed one by one."""
-    repeatable = node.action == "python" and node.settings.on_lost == "retry"
-    return repeatable and not (lane.limited or run.parent_id or run.job_id or run.scope or node.when or node.is_dynamic)
+    if node.action != "python" or node.settings.on_lost != "retry" or lane.limited or run.parent_id or run.job_id:
+        return False
+    is_its_own_case = run.scope or node.when or node.is_dynamic or node.admission or node.load
+    return not (is_its_own_case or tx.hooks_of(tx.definition(run.definition)))
 
 
 def _hand_out(tx: Transaction, pool: Pool, worker: Worker, lot: Lot, node: Node, order: Order) -> None:
@@ -129,8 +144,9 @@ def _hand_out(tx: Transaction, pool: Pool, worker: Worker, lot: Lot, node: Node,
     order |= {"token": token, "ids": lot.ids, "ahead": ahead}
     if not ahead:
         mark_running(tx, lot, tx.now)
-    claim = Claim(token, tx.site.home_id, pool.engine, worker.name, pool.boot, run.tree_id, run.queue, lot.ids, ahead)
-    claims.add(tx.db, claim)
+    where = (tx.site.home_id, pool.engine, worker.name, pool.boot)
+    claims.add(tx.db, claim := Claim(token, *where, run.tree_id, run.queue, lot.ids, ahead, node.load))
+    tx.load_taken -= node.load
     pool.assign(worker, claim, lot, order)
     row_started(tx, run, node)
 

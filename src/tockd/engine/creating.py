@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from tockd.engine import pruning
+from tockd.engine.timetables import business_date
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import announce, line_up
 from tockd.model.definition import Definition
@@ -12,29 +12,23 @@ from tockd.model.params import bind_params
 from tockd.model.run import DEFAULT_QUEUE, Lot, Run
 from tockd.model.states import SKIPPED, WAITING
 from tockd.store import definitions, runs
-from tockd.timing.instants import date_of
-from tockd.timing.zones import find_zone
 from tockd.wire.framing import to_json
 
 # An entry of the line, of the events or of the expiries never names more runs than this.
 _MOST_IN_LOT = 10_000
 
 
-def zone_of(tx: Transaction, definition: Definition) -> ZoneInfo:
-    return find_zone(definition.job.timezone) if definition.job.timezone else tx.site.settings.zone
-
-
-def draft(tx: Transaction, definition: Definition, params: dict[str, str], due_at: int | None = None) -> Run:
+def draft(tx: Transaction, definition: Definition, params: dict[str, str] | None, due_at: int | None = None) -> Run:
     """A run with no id yet, for the caller to complete."""
     job = definition.job
     due_at = tx.now if due_at is None else due_at
-    values = bind_params(job.params, params)
+    values = None if params is None else bind_params(job.params, params)
     return Run(
         id=0,
         kind=definition.plan.root.kind,
         definition=definition.digest,
         path="",
-        date=date_of(tx.now, zone_of(tx, definition)),
+        date=business_date(tx, definition, tx.now),
         due_at=due_at,
         owner=tx.actor,
         created_by=tx.actor,

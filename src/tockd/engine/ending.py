@@ -1,6 +1,7 @@
 """What follows from the end of an attempt: another attempt, or the run's end and its group's next steps."""
 
 from tockd.engine import loops, pruning
+from tockd.engine.assigning import let_go
 from tockd.engine.steps import skip_steps, start_steps
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import Varying, line_up, transition, update
@@ -55,8 +56,12 @@ def finish(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying | None = 
     _drop_alarm(tx, run)
     told = {"reason": verdict.reason, "exit_code": verdict.exit_code, "signal": verdict.signal, "error": verdict.error}
     changes |= {name: value for name, value in told.items() if value != getattr(run, name)}
-    if verdict.warnings:
-        changes["messages"] = to_json([{"level": "warn", "text": text} for text in verdict.warnings])
+    messages = [{"level": "warn", "text": text} for text in verdict.warnings]
+    if (node := tx.definition(run.definition).node(run.path)).admission or run.holding:
+        messages += [{"level": "error", "text": fault} for fault in let_go(tx, run, node, verdict)]
+        changes["holding"] = None
+    if messages:
+        changes["messages"] = to_json(messages)
     transition(tx, lot, verdict.state, times, **changes)
     if run.parent_id:
         _step_ended(tx, runs.get(tx.db, run.parent_id), run, verdict)

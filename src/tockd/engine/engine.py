@@ -138,6 +138,9 @@ class Engine:
         """Outcomes stay in the workers' journals, and the next turn begins from what the store holds."""
         if str(error) != self.trouble:
             log.error("a turn failed, and will be tried again: %s", error, exc_info=not isinstance(error, Unreachable))
+        if self.pool.suspect and not isinstance(error, Unreachable):
+            self.pool.faulty[self.pool.suspect] = f"tockd hit a bug when starting it: {error!r}"
+        self.pool.suspect = None
         self.trouble = str(error)
         self._agenda.trusted = False
         self.pool.forget_claims()

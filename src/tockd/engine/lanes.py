@@ -6,16 +6,23 @@ from collections import deque
 from collections.abc import Iterator
 
 from tockd.engine.transaction import Transaction
+from tockd.model.fields import seconds_between_starts
 from tockd.model.run import Lot, Run
-from tockd.store import line, runs
+from tockd.store import line, queues, runs
 from tockd.store.line import Entry
+from tockd.store.queues import QueueSwitches
+from tockd.timing.instants import SECOND
 
 
 class Lane:
     """One queue's ready runs. What is taken is written back by `save`, in one go."""
 
-    def __init__(self, tx: Transaction, queue: str, root_id: int | None, room: float) -> None:
-        self.room = room
+    def __init__(self, tx: Transaction, queue: str, root_id: int | None, switches: QueueSwitches) -> None:
+        self._switches = switches
+        room = switches.limit - runs.running_in_queue(tx.db, queue) if switches.limit else math.inf
+        if switches.rate:  # starts are spaced evenly, so that no stretch of time has more than its share
+            room = min(room, (switches.next_at or 0) <= tx.now)
+        self.room = room = 0 if switches.paused else room
         self.limited = room != math.inf
         self._tx = tx
         self._queue = queue
@@ -25,8 +32,9 @@ class Lane:
         self._seen: set[int] = set()
         self._read_all = False
         self._emptied: list[int] = []
-        self._shortened: Entry | None = None
-        self._parked: list[tuple[Run, str]] = []
+        self._shortened: dict[int, Entry] = {}
+        self._parked: list[tuple[Run, str, str | None, int | None]] = []
+        self._has_started_any = False
 
     def first(self, likely_wanted: int) -> Run | None:
         """The run that stands for the next entry."""
@@ -60,21 +68,35 @@ class Lane:
                 inputs += runs.inputs_between(self._tx.db, first_id, last_id)
             if last_id == run.id:
                 self._emptied.append(self._entries.popleft().last.id)
-                self._shortened = None
+                self._shortened.pop(run.id, None)
             else:
-                entry.first_id, self._shortened = last_id + 1, entry
+                entry.first_id, self._shortened[run.id] = last_id + 1, entry
+            if entry.blocker:
+                self._tx.handed_on.add(entry.blocker)
         self.room -= 1
+        self._has_started_any = True
         return Lot(like if ids == [like.id] else like.twin(ids[0]), ids), inputs
 
-    def park(self, awaits: str) -> None:
-        self._parked.append((self._entries.popleft().last, awaits))
+    def park(self, awaits: str, blocker: str | None = None, give_up_at: int | None = None) -> None:
+        entry = self._entries.popleft()
+        self._parked.append((entry.last, awaits, blocker, give_up_at))
+        if entry.blocker:
+            self._tx.handed_on.add(entry.blocker)
 
     def save(self) -> None:
-        line.drop(self._tx.db, self._emptied)
-        if self._shortened:
-            line.shorten(self._tx.db, self._shortened.last.id, self._shortened.first_id)
-        for last, awaits in self._parked:
-            line.park(self._tx.db, last, awaits)
+        tx, switches = self._tx, self._switches
+        line.drop(tx.db, self._emptied)
+        for last_id, entry in self._shortened.items():
+            line.shorten(tx.db, last_id, entry.first_id)
+        for parked in self._parked:
+            line.park(tx.db, *parked)
+        if switches.rate and not switches.paused:
+            next_at = switches.next_at or 0
+            if self._has_started_any:
+                next_at = tx.now + math.ceil(seconds_between_starts(switches.rate) * SECOND)
+                queues.save(tx.db, self._queue, queues.get(tx.db, self._queue)._replace(next_at=next_at))
+            if next_at > tx.now:
+                tx.rate_allows_at = min(tx.rate_allows_at, next_at)
 
 
 class Lanes:
@@ -89,23 +111,21 @@ class Lanes:
     def in_order(self, likely_wanted: int) -> Iterator[tuple[Lane, Run]]:
         """The caller takes or parks the front of each lane that it is given, or stops."""
         while self._heap:
-            *_, queue, paused, limit = heapq.heappop(self._heap)
-            lane = self._open.get(queue) or self._open_lane(queue, paused, limit)
+            _, _, _, queue, *switches = heapq.heappop(self._heap)
+            lane = self._open.get(queue) or self._open_lane(queue, QueueSwitches(*switches))
             if lane.room <= 0:
                 self.held_back = True
             elif run := lane.first(likely_wanted):
                 yield lane, run
                 if run := lane.first(likely_wanted):
-                    heapq.heappush(self._heap, (-run.priority, run.due_at, run.id, queue, paused, limit))
+                    heapq.heappush(self._heap, (-run.priority, run.due_at, run.id, queue, *switches))
 
     def save(self) -> None:
         for lane in self._open.values():
             lane.save()
 
-    def _open_lane(self, queue: str, paused: int | None, stored_limit: int | None) -> Lane:
-        limit = stored_limit or self._tx.site.settings.queue_limit(queue)
-        room = 0 if paused else limit - runs.running_in_queue(self._tx.db, queue) if limit else math.inf
-        self._open[queue] = Lane(self._tx, queue, self._root_id, room)
+    def _open_lane(self, queue: str, switches: QueueSwitches) -> Lane:
+        self._open[queue] = Lane(self._tx, queue, self._root_id, switches.over(self._tx.site.settings.queue(queue)))
         return self._open[queue]
 
 

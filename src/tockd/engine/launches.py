@@ -28,7 +28,7 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LONGEST_SHELL_ARGUMENT = 30_000
 # What describes the submitter's own run or shell, and would mislead the job.
 _NOT_CARRIED = {"PWD", "OLDPWD", "_"} | {
-    f"TOCKD_{name}" for name in ("RUN_ID", "ATTEMPT", "DATE", "SCHEDULED_AT", "INPUT")
+    f"TOCKD_{name}" for name in ("RUN_ID", "ATTEMPT", "DATE", "SCHEDULED_AT", "INPUT", "FILE")
 }
 
 
@@ -74,15 +74,13 @@ def _launch(site: Site, definition: Definition, node: Node, scope: Scope) -> Lau
     if "output" in node.read_by_others:
         fields["capture"] = True
     flavour, call = COMMANDS, None
+    inherited = _named_interpreter(site, definition, settings.interpreter)
     if node.action in ("shell", "script", "exec"):
-        fields |= _command(node, scope)
+        fields |= _command(node, scope, inherited)
     else:
         if node.action == "python":
-            interpreter = (
-                node.step.interpreter
-                or _if_python(settings.interpreter)
-                or [definition.origin.python or sys.executable]
-            )
+            own = inherited if node.step.interpreter else _if_python(inherited)
+            interpreter = own or [definition.origin.python or sys.executable]
             fields |= {"argv": interpreter, "import_from": [*definition.origin.import_from, scope.folder]}
             fields["function"], arguments = node.step.python, scope.fill(node.work)
         else:
@@ -96,18 +94,23 @@ def _launch(site: Site, definition: Definition, node: Node, scope: Scope) -> Lau
     return Launch(flavour, fields, filled_env, call)
 
 
+def _named_interpreter(site: Site, definition: Definition, words: list[str] | None) -> list[str] | None:
+    named = site.settings.in_context(definition.job.context).interpreters.get(words[0]) if words else None
+    return [*named, *words[1:]] if named and words else words
+
+
 def _if_python(interpreter: list[str] | None) -> list[str] | None:
     """A group's interpreter may be meant for its scripts, in any language."""
     is_python = any(os.path.basename(word).startswith(("python", "pypy")) for word in interpreter or ())
     return interpreter if is_python else None
 
 
-def _command(node: Node, scope: Scope) -> Order:
+def _command(node: Node, scope: Scope, inherited: list[str] | None) -> Order:
     if node.action == "exec":
         return {"argv": scope.fill(node.work)}
     text: str = node.work
     # A gate's text is shell, whatever language the step that it guards is in.
-    interpreter = None if node.is_gate else node.settings.interpreter
+    interpreter = None if node.is_gate else inherited
     if text.startswith("#!") and not (interpreter and node.step.interpreter):
         # As the kernel does it: a program, and at most one argument.
         interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)

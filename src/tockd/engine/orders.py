@@ -30,6 +30,8 @@ def order_for(tx: Transaction, launch: Launch, node: Node, run: Run) -> Order:
         own |= {f"PARAM_{name.upper()}": text for name, text in run.param_texts().items()}
     if run.scope:
         seen = run.seen
+        if "file" in seen:
+            own["TOCKD_FILE"] = seen["file"]
         if node.action in ("shell", "script", "exec", "python"):
             own |= {f"ROW_{column_key(name).upper()}": _as_text(cell) for name, cell in seen.get("row", {}).items()}
         if data := to_json(seen["chunk"]) if "chunk" in seen else payload_of(tx, run):

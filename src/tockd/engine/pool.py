@@ -32,6 +32,8 @@ class Pool:
         self.pace = Pace()
         self.busy: set[Worker] = set()
         self.waiting_on_others: list[str] = []  # names of workers whose runs lend out their slots
+        self.suspect: int | None = None  # the run that is being started
+        self.faulty: dict[int, str] = {}  # runs whose start made a turn fail, which they must not do for ever
         self._home = home
         self._poller = poller
         self._hiring = Hiring(home)

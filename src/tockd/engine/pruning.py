@@ -8,7 +8,7 @@ from tockd.engine.transaction import Transaction
 from tockd.logs.files import remove_logs, remove_step_folders
 from tockd.model.run import Lot
 from tockd.model.states import FINAL, SUCCEEDED, State
-from tockd.store import definitions, events, expiries, receipts, runs
+from tockd.store import definitions, events, expiries, receipts, runs, variables
 from tockd.timing.instants import SECOND
 from tockd.wire.spans import to_spans
 
@@ -47,7 +47,8 @@ def prune(tx: Transaction) -> bool:
     longest = max(lifetimes.values())
     old_events = events.delete_before(tx.db, _ago(tx, longest), _MOST_IN_TURN) if longest != math.inf else 0
     old_receipts = receipts.delete_before(tx.db, _ago(tx, _RECEIPT_LIFETIME), _MOST_IN_TURN)
-    return _MOST_IN_TURN in (old_events, old_receipts)
+    old_changes = longest != math.inf and variables.delete_changes_before(tx.db, _ago(tx, longest), _MOST_IN_TURN)
+    return max(old_events, old_receipts, old_changes) >= _MOST_IN_TURN
 
 
 def remove_runs(tx: Transaction, ids: Sequence[int], ended_by: int) -> int:

@@ -1,5 +1,6 @@
 """What each built-in action's function is asked: the step's filled settings, joined with the site's."""
 
+import base64
 import glob
 import json
 import os
@@ -14,6 +15,7 @@ from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.templates import TemplateError, compile_template
 from tockd.wire.errors import Invalid
+from tockd.wire.home import read_or_create
 
 _FUNCTIONS = {
     "http": "tockd.actions.http:send",
@@ -31,7 +33,10 @@ def request_for(site: Site, definition: Definition, node: Node, scope: Scope) ->
     surroundings = site.settings.in_context(definition.job.context)
     if node.action in ("sql", "check"):
         request = _with_connection(request, surroundings, scope)
-    if node.action == "sql":
+    if node.action == "http" and request["sign"]:
+        secret = _hook_key(site) if request["sign"] is True else request["sign"]
+        request["sign"] = {"secret": secret, "id": f"tockd_{run.id}_{run.created_at}"}  # the same in every retry
+    elif node.action == "sql":
         request |= {
             "to": request["to"] and os.path.join(scope.folder, request["to"]),
             "folder": step_folder(site.home.files, run.id),
@@ -52,6 +57,10 @@ def request_for(site: Site, definition: Definition, node: Node, scope: Scope) ->
             "html_file": request["html_file"] and os.path.join(scope.folder, request["html_file"]),
         }
     return _FUNCTIONS[node.action], request
+
+
+def _hook_key(site: Site) -> str:
+    return read_or_create(site.home.hook_key, b"whsec_%s\n" % base64.b64encode(os.urandom(32))).decode().strip()
 
 
 def spool_path(site: Site, run_id: int) -> str:

@@ -1,15 +1,21 @@
 """Duty: makes the runs of jobs whose instant has come, and puts every dropped instant on record."""
 
-from tockd.engine.creating import create, draft, mark_skipped, zone_of
+import contextlib
+
+from tockd.engine.creating import create, draft, mark_skipped
+from tockd.engine.deadlines import plan_deadline
 from tockd.engine.stopping import stop
-from tockd.engine.transaction import Transaction
+from tockd.engine.timetables import business_date, timetable_of
+from tockd.engine.transaction import Happening, Transaction
 from tockd.model.definition import Definition
 from tockd.model.run import Run
-from tockd.model.schedule import Schedule, next_instant
+from tockd.model.schedule import Schedule
 from tockd.model.states import CANCELLED
-from tockd.store import jobs, runs
+from tockd.model.timetable import Timetable, jitter_for
+from tockd.store import job_dates, jobs, runs
 from tockd.store.jobs import StoredJob
-from tockd.timing.instants import SECOND, date_of, to_rfc3339
+from tockd.timing.instants import SECOND, to_rfc3339
+from tockd.wire.errors import Invalid
 
 # An instant that is found later than this counts as missed.
 GRACE = 60 * SECOND
@@ -30,10 +36,26 @@ def fire_schedules(tx: Transaction) -> None:
 
 def plan_next(tx: Transaction, job: StoredJob, definition: Definition) -> None:
     """From now on: nothing is made up for the time before a schedule was stored or unpaused."""
-    after = max(tx.now, job.last_at or 0)
-    coming = None if job.paused else next_instant(definition.job.schedule, after, zone_of(tx, definition))
-    job.next_at = coming[0] if coming else None
+    timetable = timetable_of(tx, definition, job.shifted_to)
+    if job.next_at is None or job.next_at > tx.now:  # what is due already is for `catch_up`
+        coming = None if job.paused else timetable.after(max(tx.now, job.last_at or 0))
+        job.next_at = coming[0] if coming else None
+    if job.deadline_at is None or job.deadline_at > tx.now:
+        plan_deadline(tx, job, definition, timetable)
+    job.planned_under = tx.site.timing_fingerprint()
     tx.timers_changed = True
+
+
+def replan(tx: Transaction, after_id: int) -> int | None:
+    """Goes through the jobs that were planned under another zone or other calendars. Returns how far it came."""
+    stale = jobs.planned_otherwise(tx.db, tx.site.timing_fingerprint(), after_id, _MOST_JOBS_IN_TURN)
+    for job in stale:
+        definition = tx.definition(job.definition)
+        with contextlib.suppress(Invalid):  # its calendar is gone, which its next instant will report
+            if not definition.fault:
+                plan_next(tx, job, definition)
+                jobs.save_instants(tx.db, job)
+    return stale[-1].id if stale else None
 
 
 def catch_up(tx: Transaction, job: StoredJob, *, drop_all: bool = False) -> int:
@@ -41,31 +63,39 @@ def catch_up(tx: Transaction, job: StoredJob, *, drop_all: bool = False) -> int:
     if job.next_at is None or job.next_at > tx.now:
         return 0
     definition = tx.definition(job.definition)
-    if definition.fault:  # the run fails with the cause, where an operator will see it
-        create(tx, _scheduled(tx, job, definition, job.next_at))
-        job.last_at, job.next_at = job.next_at, tx.now + _RETRY_UNREADABLE_AFTER
+    try:
+        if definition.fault:
+            raise Invalid(definition.fault)
+        timetable = timetable_of(tx, definition, job.shifted_to)
+    except Invalid as error:
+        _record_fault(tx, job, definition, str(error))
         return 1
-    schedules, zone = definition.job.schedule, zone_of(tx, definition)
-    coming = next_instant(schedules, job.next_at - 1, zone)
+    coming = timetable.after(job.next_at - 1)
     missed: list[int] = []
     count = 0
     while coming and coming[0] <= tx.now and count < _MOST_INSTANTS_IN_TURN:
-        (instant, schedule), coming = coming, next_instant(schedules, coming[0], zone)
+        (instant, schedule), coming = coming, timetable.after(coming[0])
         is_last = not coming or coming[0] > tx.now
         on_time = is_last and tx.now - instant <= GRACE
-        if not drop_all and (on_time or schedule.missed == "all" or (is_last and schedule.missed == "latest")):
-            _record_missed(tx, job, definition, missed)
-            behind = schedule.missed == "all" and (count > 0 or not on_time)
-            overlap = "wait" if behind else definition.job.overlap or schedule.default_overlap
-            start_run(tx, _scheduled(tx, job, definition, instant), overlap)
-        else:
+        if drop_all or not (on_time or schedule.missed == "all" or (is_last and schedule.missed != "skip")):
             missed.append(instant)
+        else:
+            _record_missed(tx, job, definition, timetable, missed)
+            run = scheduled_run(tx, job, definition, instant, timetable.date_of(instant), {})
+            run.due_at += jitter_for(schedule, job.name, instant)
+            is_late = count > 0 or not on_time
+            overlap = definition.job.overlap or schedule.default_overlap
+            start_run(tx, run, "wait" if is_late and schedule.missed == "all" else overlap)
+            if is_late and schedule.missed == "shift":
+                job.shifted_to = tx.now - tx.now % SECOND
+                coming = timetable_of(tx, definition, job.shifted_to).after(tx.now)
         job.last_at, count = instant, count + 1
-    _record_missed(tx, job, definition, missed)
-    if coming and coming[0] <= tx.now and (drop_all or all(schedule.missed != "all" for schedule in schedules)):
-        coming = _skip_long_gap(tx, job, definition, coming, tx.now if drop_all else None)
+    _record_missed(tx, job, definition, timetable, missed)
+    keeps_all = not drop_all and any(schedule.missed == "all" for schedule in definition.job.schedule)
+    if coming and coming[0] <= tx.now and not keeps_all:
+        coming = _skip_long_gap(tx, job, definition, timetable, coming, tx.now if drop_all else None)
     job.next_at = coming[0] if coming else None
-    return count
+    return max(count, 1)
 
 
 def run_of(tx: Transaction, job: StoredJob, definition: Definition, params: dict[str, str], due_at: int) -> Run:
@@ -75,44 +105,71 @@ def run_of(tx: Transaction, job: StoredJob, definition: Definition, params: dict
 
 
 def start_run(tx: Transaction, run: Run, overlap: str) -> int:
-    """With `wait`, the run is parked when its turn comes: see `claiming`."""
+    """With `wait`, the run is parked when its turn comes: see `admission`."""
     if overlap in ("skip", "replace") and run.job_id:
         for other in runs.under_way_for_job(tx.db, run.job_id, tx.now):
             if overlap == "skip":
                 mark_skipped(tx, run, "overlap").error = f"run {other} had not ended"
                 break
             stop(tx, runs.get(tx.db, other), CANCELLED)
+    if run.job and run.ended_at is None and tx.definition(run.definition).job.after:
+        job_dates.note(tx.db, run.job, run.date, "fired_at", tx.now)  # so that `after` makes no second run
     return create(tx, run)[0]
 
 
-def _scheduled(tx: Transaction, job: StoredJob, definition: Definition, instant: int) -> Run:
-    run = run_of(tx, job, definition, {}, instant)
-    run.scheduled_at, run.date = instant, date_of(instant, zone_of(tx, definition))
+def scheduled_run(
+    tx: Transaction, job: StoredJob, definition: Definition, instant: int, date: str, params: dict[str, str]
+) -> Run:
+    run = run_of(tx, job, definition, params, instant)
+    run.scheduled_at, run.date = instant, date
     return run
 
 
-def _record_missed(tx: Transaction, job: StoredJob, definition: Definition, instants: list[int]) -> None:
+def _record_missed(
+    tx: Transaction, job: StoredJob, definition: Definition, timetable: Timetable, instants: list[int]
+) -> None:
     if instants:
-        like, zone = mark_skipped(tx, _scheduled(tx, job, definition, instants[0]), "missed"), zone_of(tx, definition)
-        dates = [date_of(instant, zone) for instant in instants]
+        dates = [timetable.date_of(instant) for instant in instants]
+        like = mark_skipped(tx, scheduled_run(tx, job, definition, instants[0], dates[0], {}), "missed")
         create(tx, like, len(instants), scheduled_at=instants, due_at=instants, date=dates)
+        which = " to ".join(dict.fromkeys(to_rfc3339(instant) for instant in (instants[0], instants[-1])))
+        _tell_missed(tx, job, dates[-1], f"{len(instants):,} of its instants did not run: {which}.")
         instants.clear()
 
 
+def _record_fault(tx: Transaction, job: StoredJob, definition: Definition, fault: str) -> None:
+    """Its instants cannot be worked out, so it says so every hour, where an operator will see it."""
+    instant = job.next_at or tx.now
+    run = scheduled_run(tx, job, definition, instant, business_date(tx, definition, instant), {})
+    if not definition.fault:  # with one, the run is aborted as it starts
+        mark_skipped(tx, run, "missed").error = fault
+        _tell_missed(tx, job, run.date, fault)
+    create(tx, run)
+    job.last_at, job.next_at = instant, tx.now + _RETRY_UNREADABLE_AFTER
+
+
+def _tell_missed(tx: Transaction, job: StoredJob, date: str, remark: str) -> None:
+    tx.happenings.append(Happening("missed", job.definition, job.name, date, remark=remark))
+
+
 def _skip_long_gap(
-    tx: Transaction, job: StoredJob, definition: Definition, first: tuple[int, Schedule], through: int | None
+    tx: Transaction,
+    job: StoredJob,
+    definition: Definition,
+    timetable: Timetable,
+    first: tuple[int, Schedule],
+    through: int | None,
 ) -> tuple[int, Schedule] | None:
     """One record stands for the rest of a very long outage, so that the job's present is not kept waiting."""
-    schedules, zone = definition.job.schedule, zone_of(tx, definition)
     lookback = SECOND
     while through is None:
-        found = next_instant(schedules, tx.now - lookback, zone)
+        found = timetable.after(tx.now - lookback)
         through = tx.now - lookback if found and found[0] <= tx.now else None
         lookback *= 2
     if through < first[0]:
         return first
-    run = mark_skipped(tx, _scheduled(tx, job, definition, first[0]), "missed")
+    run = mark_skipped(tx, scheduled_run(tx, job, definition, first[0], timetable.date_of(first[0]), {}), "missed")
     run.error = f"so was every later instant up to {to_rfc3339(through)}"
     create(tx, run)
     job.last_at = through
-    return next_instant(schedules, through, zone)
+    return timetable.after(through)

@@ -5,6 +5,7 @@ import os
 from functools import cached_property
 from typing import Any
 
+from tockd.engine.timetables import calendar_of
 from tockd.engine.transaction import Transaction
 from tockd.model.dates import BusinessDate
 from tockd.model.names import STEP_FIELDS
@@ -13,7 +14,7 @@ from tockd.model.run import Run
 from tockd.model.slots import Slot, fill
 from tockd.model.states import SKIPPED, SUCCEEDED
 from tockd.model.templates import Expression, Row, Template, TemplateError
-from tockd.store import runs
+from tockd.store import runs, variables
 from tockd.timing.instants import to_rfc3339
 from tockd.wire.errors import Error, Invalid, describe_problem
 
@@ -72,10 +73,15 @@ class Scope:
             case "secrets":
                 return self._secrets(slot.source.references)
             case "date":
-                return BusinessDate(run.date)
+                calendar = calendar_of(self._tx, self._tx.definition(run.definition))
+                return BusinessDate(run.date, calendar.is_open) if calendar else BusinessDate(run.date)
+            case "vars":
+                names = {reference[1] for reference in slot.source.references if reference[0] == "vars"}
+                return {name: value for name in names if (value := variables.get(self._tx.db, name)) is not None}
             case "trigger":
                 data = json.loads(payload_of(self._tx, run) or "{}")
-                if folder and ("trigger", "file") in slot.source.references and isinstance(data, dict):
+                is_anyones = isinstance(data, dict) and "file" not in run.seen  # a watched file is named by tockd
+                if folder and ("trigger", "file") in slot.source.references and is_anyones:
                     _refuse_outside(folder, data.get("file"))
                 return data
         scheduled_at = run.scheduled_at and to_rfc3339(run.scheduled_at)

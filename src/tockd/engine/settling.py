@@ -9,6 +9,7 @@ from tockd.engine.pool import Pool
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import line_up_again, transition
+from tockd.engine.waking import LOAD
 from tockd.engine.workers import Report
 from tockd.logs.masking import Masker
 from tockd.model.node import Node
@@ -29,6 +30,8 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
         return
     if (masker := tx.site.vault.masker) and _mask(masker, list(outcomes.values())):
         report.worker.retiring = True  # its journal holds the secret, and goes with it
+    if claim.load:
+        tx.stirred.add((LOAD, ""))
     given_back = []
     if len(outcomes) < len(lot.ids):
         given_back = [run_id for run_id in lot.ids if run_id not in outcomes and run_id != report.holding]

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from tockd.config.calendars import calendar_files
 from tockd.config.sealing import Sealer
 from tockd.config.settings import load_settings
 from tockd.engine.catalogue import Catalogue
@@ -14,6 +15,7 @@ from tockd.engine.transaction import Transaction
 from tockd.engine.vault import Vault
 from tockd.store.connection import Access, Connection
 from tockd.store.database import Database
+from tockd.store.definitions import digest_of
 from tockd.wire.errors import Invalid, Unreachable
 from tockd.wire.home import Home, read_or_create
 
@@ -31,8 +33,9 @@ class Site:
             raise Unreachable(f"this home's runs are in PostgreSQL: set TOCKD_DB, or remove {home.postgres_mark}")
         home.create()
         self.home = home
-        self.settings_stamp = _stamp_of(home.config)
+        stamp = _stamp_of(home.config)
         self.settings = load_settings(home)
+        self.settings_stamp = stamp, self._calendar_stamps()
         self.settings_fault: str | None = None
         self.database = Database(home, url)
         self.sealer = Sealer(home)
@@ -50,13 +53,21 @@ class Site:
 
     def refresh_settings(self) -> None:
         """Takes up an edited config.yaml. One with a fault is passed over, as work must not stop for it."""
-        if (stamp := _stamp_of(self.home.config)) != self.settings_stamp:
+        if (stamp := (_stamp_of(self.home.config), self._calendar_stamps())) != self.settings_stamp:
             try:
                 self.settings, self.settings_fault = load_settings(self.home), None
             except Invalid as error:
                 log.error("the settings stay as they were: %s", error)
                 self.settings_fault = str(error)
             self.settings_stamp = stamp
+
+    def timing_fingerprint(self) -> str:
+        """Changes when jobs' instants may have."""
+        return digest_of(repr((str(self.settings.zone), self.settings.calendars, self.settings_stamp[1])))
+
+    def _calendar_stamps(self) -> tuple[object, ...]:
+        calendars = self.settings.calendars
+        return tuple(map(_stamp_of, calendar_files(calendars, self.home.path))) if calendars else ()
 
     def transact(self, access: Access, actor: str, work: Callable[[Transaction], T]) -> T:
         def body(db: Connection, now: int) -> tuple[Transaction, T]:

@@ -106,6 +106,8 @@ def _triggered_draft(tx: Transaction, step: Run, node: Node, params: dict[str, s
         tx.site.catalogue.store(tx.db, definition)
     run = run_of(tx, job, definition, params, tx.now)
     run.date, run.triggered_by, run.scope = step.date, step.id, to_json({"depth": depth})
+    if step.payload and tx.definition(step.definition).origin.hook:  # the job is told of the event
+        run.payload, run.scope = step.payload, to_json({"depth": depth, "triggered": True})
     return run
 
 
@@ -120,7 +122,7 @@ def _waiting_for(tx: Transaction, run: Run) -> Iterator[Run]:
 
 def _lends_its_place(tx: Transaction, step: Run, queue: str) -> bool:
     """Like a step, a run that is waited for needs no second place where its caller has one: it might never get it."""
-    is_limited = queues.get(tx.db, queue).limit or tx.site.settings.queue_limit(queue)
+    is_limited = queues.get(tx.db, queue).over(tx.site.settings.queue(queue)).limit
     return bool(is_limited) and any(caller.queue == queue for caller in _waiting_for(tx, step))
 
 

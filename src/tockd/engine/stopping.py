@@ -2,10 +2,10 @@
 
 from tockd.engine.ending import STOPPED, finish
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import update
+from tockd.engine.transitions import leave_line, update
 from tockd.model.run import Lot, Run
 from tockd.model.states import CANCELLED, FINAL, HELD, RUNNING, State
-from tockd.store import claims, line, runs
+from tockd.store import claims, runs
 from tockd.store.claims import Claim
 from tockd.worker.files import WorkerFiles
 
@@ -23,7 +23,7 @@ def stop(tx: Transaction, run: Run, why: str) -> None:
             # `always` is there for just this case: only a cancel that finds it at work ends it.
             if not (step.path.endswith("/@always") and (why != CANCELLED or step.attempt == step.resumed_at_attempt)):
                 stop(tx, step, why)
-    elif run.state == HELD or line.remove(tx.db, run.id):
+    elif run.state == HELD or leave_line(tx, run):
         finish(tx, Lot.of(run), STOPPED[why])
     elif why == CANCELLED:  # a worker keeps the time by itself
         ask_worker(tx, run, CANCELLED)

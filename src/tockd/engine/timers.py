@@ -1,11 +1,16 @@
-"""Duty: delayed runs and retries that have fallen due, and groups whose time is up."""
+"""Duty: delayed runs and retries that have fallen due, groups whose time is up, and waits that are too long."""
 
+from tockd.engine.ending import finish
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
-from tockd.model.outcome import TIMEOUT
+from tockd.engine.transitions import leave_line
+from tockd.model.outcome import TIMEOUT, Verdict
+from tockd.model.run import Lot
+from tockd.model.states import ABORTED
 from tockd.store import line, runs
 
 _MOST_IN_TURN = 2000
+_WAITED_TOO_LONG = Verdict(ABORTED, "wait_timeout", error="what it waited for did not come in time")
 
 
 def fire_timers(tx: Transaction) -> None:
@@ -17,4 +22,7 @@ def fire_timers(tx: Transaction) -> None:
         if entry and entry[2] == line.TIMEOUT:  # an enclosing group's alarm may have ended it just now
             line.drop(tx.db, [group_id])
             stop(tx, runs.get(tx.db, group_id), TIMEOUT)
+    for run_id in line.given_up(tx.db, tx.now, _MOST_IN_TURN):
+        if leave_line(tx, run := runs.get(tx.db, run_id)):
+            finish(tx, Lot.of(run), _WAITED_TOO_LONG)
     tx.timers_changed = True

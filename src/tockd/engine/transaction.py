@@ -1,9 +1,13 @@
 """One transaction: its time, who acts in it, the events it makes, and what the engine must know afterwards."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tockd.model.definition import Definition
+from tockd.model.hooks import Hook
+from tockd.model.run import Run
 from tockd.store import events
 from tockd.store.connection import Connection
 from tockd.wire.framing import to_json
@@ -16,6 +20,17 @@ T = TypeVar("T")
 SCHEDULER = "tockd"
 
 
+class Happening(NamedTuple):
+    """Something that hooks or other jobs may follow from: see `aftermath`."""
+
+    event: str  # started, ended, late or missed
+    definition: str
+    name: str
+    date: str
+    run: Run | None = None
+    remark: str | None = None
+
+
 class Transaction:
     def __init__(self, site: "Site", db: Connection, now: int, actor: str) -> None:
         self.site = site
@@ -26,10 +41,21 @@ class Transaction:
         self.ended: list[list[int]] = []
         self.best_ready: int | None = None  # the highest priority of what has become ready to start
         self.timers_changed = False
+        self.happenings: list[Happening] = []
+        self.stirred: set[tuple[str, str]] = set()  # what has changed that runs may be parked under
+        self.handed_on: set[str] = set()  # conditions whose woken waiter has moved on
+        self.load_taken = 0  # by runs whose claims are not written yet
+        self.rate_allows_at: float = math.inf
         self._changes: list[dict[str, Any]] = []
 
     def definition(self, digest: str) -> Definition:
         return self.site.catalogue.get(self.db, digest)
+
+    def hooks_of(self, definition: Definition) -> list[Hook]:
+        """The site's hooks pass over an application's tasks, and over deliveries, which would alert of themselves."""
+        if definition.origin.task or definition.origin.hook:
+            return definition.job.hooks
+        return definition.job.hooks + self.site.settings.hooks_in(definition.job.context)
 
     def record(self, what: str, **details: Any) -> None:
         self._changes.append({"what": what, "by": self.actor, **details})
@@ -40,22 +66,37 @@ class Transaction:
 
     def on_behalf_of(self, actor: str, work: Callable[["Transaction"], T]) -> T:
         """Does one request inside a turn. If it raises, it leaves no trace and the turn goes on."""
-        changes, effects = len(self._changes), len(self.after_commit)
-        self.db.execute("SAVEPOINT request")
         self.actor = actor
         try:
-            result = work(self)
-        except self.db.faults:
-            raise
-        except Exception:
-            self.db.execute("ROLLBACK TO request")
-            self.db.execute("RELEASE request")
-            del self._changes[changes:], self.after_commit[effects:]
-            raise
+            with self._savepoint(keep=True):
+                return work(self)
         finally:
             self.actor = SCHEDULER
+
+    def rehearsal(self) -> AbstractContextManager[None]:
+        """All that is done inside is undone."""
+        return self._savepoint(keep=False)
+
+    @contextmanager
+    def _savepoint(self, keep: bool) -> Iterator[None]:
+        changes, effects = len(self._changes), len(self.after_commit)
+
+        def undo() -> None:
+            self.db.execute("ROLLBACK TO request")
+            del self._changes[changes:], self.after_commit[effects:], self.happenings[:]
+
+        self.db.execute("SAVEPOINT request")
+        try:
+            yield
+        except self.db.faults:  # the whole transaction is lost
+            raise
+        except Exception:
+            undo()
+            self.db.execute("RELEASE request")
+            raise
+        if not keep:
+            undo()
         self.db.execute("RELEASE request")
-        return result
 
     def write_events(self, holds_lock: bool) -> None:
         if self._changes:

@@ -5,9 +5,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from tockd.engine.transaction import Transaction
+from tockd.engine.transaction import Happening, Transaction
 from tockd.model.run import Lot, Run
-from tockd.model.states import FINAL, HELD, TRANSITIONS, State
+from tockd.model.states import FINAL, HELD, RUNNING, TRANSITIONS, State
 from tockd.store import line, runs
 from tockd.wire.spans import to_spans
 
@@ -27,8 +27,26 @@ def transition(tx: Transaction, lot: Lot, state: State, varying: Varying | None 
             changes["ended_at"] = tx.now
     update(tx, lot, varying, state=state, **changes)
     announce(tx, lot)
+    if not run.parent_id:
+        _note_for_aftermath(tx, lot)
     if state in FINAL or state == HELD:
         make_way(tx, run)
+
+
+def _note_for_aftermath(tx: Transaction, lot: Lot) -> None:
+    run = lot.run
+    has_started = (run.state == RUNNING or run.reason == "approval") and run.attempt == run.resumed_at_attempt + 1
+    event = "ended" if run.state in FINAL else "started" if has_started else None
+    if event and ((run.job_id and event == "ended") or tx.hooks_of(tx.definition(run.definition))):
+        tx.happenings += (Happening(event, run.definition, run.name or "", run.date, run.twin(one)) for one in lot.ids)
+
+
+def leave_line(tx: Transaction, run: Run) -> bool:
+    """False if it was not in line."""
+    entry = line.remove(tx.db, run.id)
+    if entry and entry[3]:
+        tx.handed_on.add(entry[3])
+    return entry is not None
 
 
 def update(tx: Transaction, lot: Lot, varying: Varying | None = None, **changes: Any) -> None:

@@ -3,15 +3,18 @@
 import math
 import time
 
+from tockd.engine.aftermath import follow_through
 from tockd.engine.claiming import Backlog, claim
+from tockd.engine.deadlines import check_deadlines
 from tockd.engine.mailbox import Request
 from tockd.engine.ownership import reconcile, tidy_files
 from tockd.engine.pool import Pool
 from tockd.engine.pruning import prune
-from tockd.engine.schedules import fire_schedules
+from tockd.engine.schedules import fire_schedules, replan
 from tockd.engine.settling import settle
 from tockd.engine.timers import fire_timers
 from tockd.engine.transaction import Transaction
+from tockd.engine.waking import LOAD, wake_tree
 from tockd.engine.workers import Report
 from tockd.store import events, jobs, line
 from tockd.timing.instants import SECOND
@@ -30,13 +33,17 @@ class Agenda:
         self.backlog = Backlog.MORE
         self.timer_at: float = math.inf  # by the store's clock
         self.schedule_at: float = math.inf
+        self.deadline_at: float = math.inf
+        self.rate_allows_at: float = math.inf
+        self.settings_seen: object = None
+        self.replanned_to: int | None = None  # a job's id, while all are being planned under new settings
         self.look_at = 0.0  # by the monotonic clock
         self.housekeeping_at = 0.0
 
     def seconds_to_next(self, now: int) -> float:
-        if self.backlog is Backlog.MORE:
+        if self.backlog is Backlog.MORE or self.replanned_to is not None:
             return 0
-        by_store = (min(self.timer_at, self.schedule_at) - now) / SECOND
+        by_store = (min(self.timer_at, self.schedule_at, self.deadline_at, self.rate_allows_at) - now) / SECOND
         return max(0, min(by_store, min(self.look_at, self.housekeeping_at) - time.monotonic()))
 
 
@@ -52,18 +59,26 @@ def take_turn(
         reports = [*reports, *pool.reports()]  # what ended unseen must be known before timers and schedules fire
     for report in reports:
         settle(tx, pool, report)
+    follow_through(tx)
     for request in requests:
         _do(tx, request)
     if tx.timers_changed or looking:
         _read_timers(tx, agenda, root_id)
     if agenda.timer_at <= tx.now:
         fire_timers(tx)
+        follow_through(tx)
     if agenda.schedule_at <= tx.now:
         fire_schedules(tx)
+    if agenda.deadline_at <= tx.now:
+        check_deadlines(tx)
+    if agenda.replanned_to is not None:
+        agenda.replanned_to = replan(tx, agenda.replanned_to)
+    follow_through(tx)
     if tx.best_ready is not None and not pool.free_slots:
         pool.recall_blocks_below(tx.best_ready)
     if tx.best_ready is not None or looking or agenda.backlog is not Backlog.NONE:
         agenda.backlog = claim(tx, pool, root_id)
+    agenda.rate_allows_at = tx.rate_allows_at
     if clock >= agenda.housekeeping_at:
         more = root_id is None and _keep_house(tx, pool)
         agenda.housekeeping_at = 0 if more else clock + _HOUSEKEEPING_SECONDS
@@ -74,8 +89,13 @@ def take_turn(
 
 def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | None) -> None:
     reconcile(tx, pool, root_id, afresh=not agenda.trusted)
-    agenda.trusted = True
     tx.site.refresh_settings()
+    if agenda.settings_seen != tx.site.settings_stamp or not agenda.trusted:
+        agenda.settings_seen, agenda.replanned_to = tx.site.settings_stamp, None if root_id else 0
+        tx.stirred.add((LOAD, ""))
+    if root_id:
+        wake_tree(tx, root_id)
+    agenda.trusted = True
     tx.site.vault.refresh(tx.db)
     if not tx.db.appends_take_the_lock:
         events.number_the_rest(tx.db)
@@ -92,7 +112,8 @@ def _do(tx: Transaction, request: Request) -> None:
 
 def _read_timers(tx: Transaction, agenda: Agenda, root_id: int | None) -> None:
     agenda.timer_at = line.next_due(tx.db) or math.inf
-    agenda.schedule_at = (root_id is None and jobs.next_due(tx.db)) or math.inf
+    if root_id is None:
+        agenda.schedule_at, agenda.deadline_at = (instant or math.inf for instant in jobs.next_due(tx.db))
     tx.timers_changed = False
 
 

@@ -1,6 +1,7 @@
 """Job files and folders to valid job mappings."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,11 @@ from typing import Any
 from tockd.config.library import expand_uses
 from tockd.config.settings import Settings, load_settings
 from tockd.config.yamltext import Document, file_error, read_documents
+from tockd.model.between_jobs import cycle_among, undeclared_in_triggers
 from tockd.model.job import parse_job
-from tockd.model.plan import Plan, trigger_cycle, undeclared_in_triggers
+from tockd.model.plan import Plan
+from tockd.model.timetable import Timetable
+from tockd.timing.zones import find_zone
 from tockd.wire.errors import Invalid
 from tockd.wire.home import Home
 from tockd.wire.local_paths import resolve_paths
@@ -29,10 +33,10 @@ class LoadedJob:
     document: Document
 
 
-def load_jobs(paths: Sequence[Path], context: str | None = None) -> list[LoadedJob]:
+def load_jobs(paths: Sequence[Path], context: str | None = None, root: str | None = None) -> list[LoadedJob]:
     """The jobs of these files and folders, or one Invalid that lists every problem in them.
 
-    `context` replaces each job's own.
+    `context` replaces each job's own. `root` is where the folders of `paths` will be when the jobs run.
     """
     home = Home()
     settings = load_settings(home)
@@ -47,7 +51,11 @@ def load_jobs(paths: Sequence[Path], context: str | None = None) -> list[LoadedJ
             continue
         for document in documents:
             try:
-                jobs.append(_load_job(document, len(documents) == 1, named_at, home, settings, context))
+                jobs.append(
+                    _load_job(
+                        document, len(documents) == 1, named_at, home, settings, context, _deployed(file, paths, root)
+                    )
+                )
             except Invalid as error:
                 errors.append(document.locate(error))
     by_name = {job.mapping["name"]: job for job in jobs}
@@ -55,7 +63,7 @@ def load_jobs(paths: Sequence[Path], context: str | None = None) -> list[LoadedJ
     for job in jobs:
         if problems := undeclared_in_triggers(job.plan, plans):
             errors.append(job.document.locate(Invalid.listing(problems)))
-    if cycle := trigger_cycle(plans):
+    if cycle := cycle_among(plans):
         errors.append(by_name[cycle[0]].document.locate(cycle[1]))
     if errors:
         raise Invalid("\n".join(map(str, errors)), [problem for error in errors for problem in error.problems])
@@ -101,7 +109,13 @@ def _job_documents(file: Path) -> list[Document]:
 
 
 def _load_job(
-    document: Document, alone: bool, named_at: dict[str, str], home: Home, settings: Settings, context: str | None
+    document: Document,
+    alone: bool,
+    named_at: dict[str, str],
+    home: Home,
+    settings: Settings,
+    context: str | None,
+    deployed: str | None,
 ) -> LoadedJob:
     if not isinstance(document.data, dict):
         raise Invalid('a job must be a mapping of keys to values, such as "shell: echo hello"')
@@ -111,12 +125,13 @@ def _load_job(
     problems = _claim_name(mapping.get("name"), document, named_at)
     folder = os.path.abspath(document.path.parent)
     try:
-        mapping = expand_uses(resolve_paths(mapping, folder), settings, home, folder)
+        mapping = expand_uses(resolve_paths(mapping, deployed or folder, folder), settings, home, folder)
     except Invalid as error:
         problems += [(tuple(keys), text) for keys, text in error.problems]
     reported = {keys for keys, _ in problems}
     try:
         plan = Plan(parse_job(mapping))
+        problems += _timing_faults(plan, settings, home)
         problems += _unknown_to_site(plan, settings) if os.path.exists(home.config) else []
     except Invalid as error:
         # A file that could not be copied is still a bare path, which is no news.
@@ -125,6 +140,29 @@ def _load_job(
     if problems:
         raise Invalid.listing(sorted(problems, key=lambda problem: document.line_of(problem[0])))
     return LoadedJob(document.path, mapping, plan, document)
+
+
+def _deployed(file: Path, paths: Sequence[Path], root: str | None) -> str | None:
+    if root is None:
+        return None
+    top = next((path for path in paths if path.is_dir() and file.is_relative_to(path)), file.parent)
+    return os.path.abspath(os.path.join(os.path.expanduser(root), file.parent.relative_to(top)))
+
+
+def _timing_faults(plan: Plan, settings: Settings, home: Home) -> list[tuple[_Keys, str]]:
+    job = plan.job
+    try:
+        calendar = settings.calendar(job.calendar, home) if job.calendar else None
+    except Invalid as error:
+        return [(("calendar",), str(error))]
+    if not job.schedule:
+        return []
+    zone = find_zone(job.timezone) if job.timezone else settings.zone
+    timetable = Timetable(job.schedule, zone, calendar, job.day_starts)
+    # Asked from the beginning of time too: one that has run its course must not get a whole repository refused.
+    if not (timetable.never_fires(time.time_ns() // 1000) and (never := timetable.never_fires(0))):
+        return []
+    return [(("schedule", never[0]) if len(job.schedule) > 1 else ("schedule",), never[1])]
 
 
 def _unknown_to_site(plan: Plan, settings: Settings) -> list[tuple[_Keys, str]]:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -56,6 +56,10 @@ def _http_token(text: str) -> str:
     return text
 
 
+def _true_or_secret(value: Any) -> Any:
+    return {"true": True, "false": None}.get(str(value).lower(), value)
+
+
 def _one_line(text: str) -> str:
     if "\n" in text or "\r" in text:
         raise ValueError("holds a line break")
@@ -95,6 +99,7 @@ class Http(Shape):
     expect: Ranges = Field(default_factory=lambda: [(200, 299)])
     timeout: PositiveDuration = 300
     ca_file: Text | None = None
+    sign: Annotated[Literal[True] | str | None, BeforeValidator(_true_or_secret)] = None
 
     @model_validator(mode="before")
     @classmethod

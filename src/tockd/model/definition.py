@@ -24,6 +24,7 @@ class Origin(Shape):
     source: Text | None = None  # the file that `tockd run` read
     context: Text | None = None  # one that was chosen for this run, and holds for the jobs that it triggers too
     task: bool = False
+    hook: bool = False
     literal: bool = False  # it came from a command line, so nothing in it is a template
 
 

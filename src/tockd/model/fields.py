@@ -13,6 +13,7 @@ MAX_NAME_LENGTH = 200
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_RATE = re.compile(r"\s*(\d{1,9})\s*(?:/|per )\s*(\S.*?)\s*")
 _RANGE = re.compile(r"\s*(\d{1,3})\s*(?:-\s*(\d{1,3})\s*)?")
 
 
@@ -88,6 +89,19 @@ def _date(text: str) -> str:
         raise ValueError(f'wants a date as YYYY-MM-DD; got "{text}"') from None
 
 
+def seconds_between_starts(rate: str) -> float:
+    """Of a rate such as "10/s", "100/minute" or "5/10m"."""
+    found = _RATE.fullmatch(rate)
+    if not found or not int(found[1]):
+        raise ValueError(f'wants a count and a period, such as "10/s" or "100/5m"; got "{rate}"')
+    return _positive(parse_duration(found[2] if found[2][0].isdigit() else f"1{found[2]}")) / int(found[1])
+
+
+def _rate(text: str) -> str:
+    seconds_between_starts(text)
+    return text.strip()
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -105,6 +119,8 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Ranges = Annotated[list[tuple[int, int]], BeforeValidator(_ranges)]
 Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 QueueLimit = Annotated[int, Field(ge=1, le=1_000_000)]
+Load = Annotated[int, Field(ge=0, le=1_000_000_000)]
+Rate = Annotated[str, BeforeValidator(_as_text), AfterValidator(_rate)]
 RunId = Annotated[int, Field(ge=0, lt=2**63)]
 Date = Annotated[str, AfterValidator(_date)]
 ZoneName = Annotated[str, AfterValidator(lambda name: find_zone(name).key)]

@@ -1,37 +1,49 @@
 """A job: a step with triggers."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from tockd.model import plugins
-from tockd.model.fields import Name, Text, VariableName, ZoneName
+from tockd.model.fields import Name, Shape, Text, VariableName, ZoneName, as_list
+from tockd.model.hooks import Hook
 from tockd.model.params import Param
 from tockd.model.policies import Keep
 from tockd.model.problems import Misplaced, validate
-from tockd.model.schedule import Schedule
+from tockd.model.schedule import Schedule, TimeOfDay
 from tockd.model.step import Step
-from tockd.timing.instants import SECOND
-from tockd.timing.zones import find_zone
+from tockd.model.watch import Watch
 from tockd.wire.errors import Invalid
 
 MAX_DEPTH = 64
-_ANY_RECENT_INSTANT = 1_800_000_000 * SECOND
+# What has a meaning only for a stored job.
+STORED_JOB_KEYS = ("schedule", "watch", "after", "deadline", "pause_after_failures", "overlap")
 
 
-def _one_or_several(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
-    if isinstance(value, list):
-        return parse(value)
-    # Checked alone, so that a fault's path has no index that the user never wrote.
-    return [] if value is None else [Schedule.model_validate(value)]
+def _one_or_several(shape: type[Shape]) -> Callable[[Any, ValidatorFunctionWrapHandler], Any]:
+    def validate_either(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+        if isinstance(value, list):
+            return parse(value)
+        # Checked alone, so that a fault's path has no index that the user never wrote.
+        return [] if value is None else [shape.model_validate(value)]
+
+    return validate_either
 
 
 class Job(Step):
     labels: dict[Name, Text] | None = None
     params: dict[VariableName, Param] = Field(default_factory=dict)
     timezone: ZoneName | None = None
-    schedule: Annotated[list[Schedule], WrapValidator(_one_or_several)] = Field(default_factory=list)
+    schedule: Annotated[list[Schedule], WrapValidator(_one_or_several(Schedule))] = Field(default_factory=list)
     overlap: Literal["skip", "wait", "replace", "allow"] | None = None
+    calendar: Name | None = None
+    day_starts: TimeOfDay = 0
+    after: Annotated[list[Name], BeforeValidator(as_list)] = Field(default_factory=list)
+    watch: Annotated[list[Watch], WrapValidator(_one_or_several(Watch))] = Field(default_factory=list)
+    deadline: TimeOfDay | None = None
+    pause_after_failures: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    hooks: Annotated[list[Hook], WrapValidator(_one_or_several(Hook))] = Field(default_factory=list)
     keep: Keep | None = None
     context: Name | None = None
     meta: dict[str, Any] | None = None
@@ -50,18 +62,14 @@ class Job(Step):
         for name, param in self.params.items():
             if (other := by_variable.setdefault(name.upper(), name)) != name:
                 raise Misplaced(f'would share PARAM_{name.upper()} with "{other}"', "params", name)
-            if self.schedule and param.default is None:
-                raise Misplaced("needs a default, because the job has a schedule", "params", name)
+            if (self.schedule or self.watch or self.after) and param.default is None:
+                raise Misplaced("needs a default, because the job starts by itself", "params", name)
         return self
 
-    @model_validator(mode="after")
-    def _schedules_fire_in_its_zone(self) -> Self:
-        for schedule in self.schedule if self.timezone else ():
-            try:
-                schedule.rule.after(_ANY_RECENT_INSTANT, find_zone(self.timezone or ""))
-            except ValueError as error:
-                raise Misplaced(str(error), "schedule") from None
-        return self
+    @property
+    def is_started_by_after(self) -> bool:
+        """Beside another trigger, `after` is only a gate."""
+        return bool(self.after) and not (self.schedule or self.watch or self.plugin_triggers)
 
 
 def parse_job(mapping: Any) -> Job:

@@ -42,11 +42,9 @@ def _check(slot: Slot, reference: tuple[str, ...], steps: "_Steps") -> str | Non
             return _unknown(name, RUN_FIELDS, "a run has no")
         case "date":
             return _unknown(name, _DATE_FIELDS, "a date has no")
-        case "vars":
-            return "this version of tockd has no variables"
         case "secrets" if not slot.may_use_secrets:
             return "a secret cannot be used here, where it would be stored or sent in the clear"
-        case "secrets" | "steps" if name is None:
+        case "secrets" | "steps" | "vars" if name is None:
             return f"name one of them outright, as {root}.NAME"
         case "row" | "chunk":
             return _check_row(slot.owner, root, name)

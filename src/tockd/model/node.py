@@ -31,6 +31,7 @@ class Inherited:
     on_lost: str = "abort"
     leftovers: str = "end"
     exit_codes: ExitCodes | None = None
+    load: int = 0
     queues: frozenset[str] = frozenset()  # those in which an enclosing run holds a place
 
     def below(self, step: Step) -> "Inherited":
@@ -40,7 +41,7 @@ class Inherited:
         return replace(self, **own) if own else self
 
 
-_PLAIN_KEYS = frozenset({"interpreter", "grace", "on_lost", "leftovers", "exit_codes"})
+_PLAIN_KEYS = frozenset({"interpreter", "grace", "on_lost", "leftovers", "exit_codes", "load"})
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +64,8 @@ class Node:
     parallel: int | None = None
     allow_failure: bool = False
     params: "dict[str, Param] | None" = None  # declared here: by the job, or by a step of the library
+    admission: dict[str, Any] | None = None  # `wait_for`, `locks`, and the assignments of each stage
+    wait_timeout: float | None = None
     is_dynamic: bool = False  # its order differs from run to run
     read_by_others: set[str] = field(default_factory=set)  # "output", "result": kept only when wanted
     columns_used: set[str] = field(default_factory=set)  # of a loop's rows
@@ -73,6 +76,11 @@ class Node:
     @property
     def kind(self) -> Kind:
         return _KINDS.get(self.action, "action")
+
+    @property
+    def load(self) -> int:
+        """Only what a worker does weighs on the node."""
+        return self.settings.load if self.settings.load and self.kind == "action" and not self.is_gate else 0
 
     @property
     def is_gate(self) -> bool:

@@ -7,18 +7,19 @@ A plain step is one node. A step with a gate that must be run, a `foreach` or ha
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from tockd.model.control import When
-from tockd.model.job import Job
+from tockd.model.hooks import Hook
+from tockd.model.job import Job, parse_job
 from tockd.model.names import check_names
 from tockd.model.node import Inherited, Node, Role
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.slots import Keys, Slot, Slots
 from tockd.model.step import Step
-from tockd.model.work import gate_work, source_work, work_of
+from tockd.model.work import admission_work, gate_work, source_work, work_of
 from tockd.wire.errors import Invalid, did_you_mean
 
 MAX_NODES = 100_000
@@ -38,7 +39,7 @@ class Plan:
         outer = Inherited(queues=frozenset({job.queue or DEFAULT_QUEUE}))
         self.root = self._step(job, None, "step", job.name, (), outer, in_context=job.context is not None)
         self.root.params = job.params
-        if problems := self._slots.problems + check_names(self.keys, self._slots, in_library):
+        if problems := self._slots.problems + check_names(self.keys, self._slots, in_library) + _hook_faults(job):
             raise Invalid.listing(list(dict.fromkeys(problems)))
 
     def context_gate(self, when: When) -> Node:
@@ -63,6 +64,8 @@ class Plan:
         node.priority, node.allow_failure = step.priority, step.allow_failure
         if step.queue and step.queue not in outer.queues:  # or it would wait for the place that its own run holds
             node.queue, node.settings = step.queue, replace(outer, queues=outer.queues | {step.queue})
+        if not (step.foreach and _admits_each_row(step)):
+            self._admit(node, keys)
         when = None if step.foreach and _is_for_each_row(step.when) else step.when
         if not (step.foreach or step.on_failure or step.always or in_context):
             return self._gated(node, when, keys)
@@ -104,7 +107,16 @@ class Plan:
             source.action, source.work = source_work(step.foreach, source, (*keys, "foreach"), self._slots)
         source.retry, source.timeout, source.is_dynamic = step.retry, step.timeout, True
         loop.action, loop.parallel = "loop", step.parallel or 1
-        self._gated(self._node(step, loop, "row", node.name, keys, node.settings), when_for_each_row, keys)
+        row = self._node(step, loop, "row", node.name, keys, node.settings)
+        if _admits_each_row(step):
+            self._admit(row, keys)
+        self._gated(row, when_for_each_row, keys)
+
+    def _admit(self, node: Node, keys: Keys) -> None:
+        step = node.step
+        node.wait_timeout = step.wait_timeout
+        if step.wait_for or step.lock or step.set:
+            node.admission = admission_work(step, node, keys, self._slots)
 
     def _core(self, node: Node, keys: Keys) -> None:
         step = node.step
@@ -193,6 +205,21 @@ class Plan:
         self._slots.problems.append((keys, text))
 
 
+def _hook_faults(job: Job) -> list[tuple[Keys, str]]:
+    params = {name: param.model_dump(exclude_none=True) for name, param in job.params.items()} if job.hooks else {}
+    return hook_faults(job.hooks, params)
+
+
+def hook_faults(hooks: Sequence[Hook], params: Mapping[str, object]) -> list[tuple[Keys, str]]:
+    problems: list[tuple[Keys, str]] = []
+    for index, hook in enumerate(hooks):
+        try:
+            Plan(parse_job(hook.as_job() | {"params": params}))
+        except Invalid as error:
+            problems += [(("hooks", index, *keys), text) for keys, text in error.problems]
+    return problems
+
+
 def _make_gate(gate: Node, when: When, keys: Keys, slots: Slots) -> None:
     gate.action, gate.work = gate_work(when, gate, keys, slots)
     gate.timeout, gate.is_dynamic = gate.step.timeout, True
@@ -209,6 +236,11 @@ def _is_for_each_row(when: When | None) -> bool:
     return when is not None and bool(_ROW_IN_TEXT.search(when.expression or when.shell or f"{when.query}{when.params}"))
 
 
+def _admits_each_row(step: Step) -> bool:
+    stages = (term for _, terms in step.set or () for term in terms)
+    return any(_mentions_row(str(text)) for text in (*(step.lock or ()), *(step.wait_for or ()), *stages))
+
+
 def _mentions_row(text: str) -> bool:
     return "{" in text and bool(re.search(r"\b(row|chunk)\b", text))
 
@@ -220,30 +252,3 @@ def _has_slots(node: Node) -> bool:
 def _link(group: Node, needed: int, follower: int) -> None:
     group.children[follower].needs.append(needed)
     group.children[needed].followers.append(follower)
-
-
-def undeclared_in_triggers(plan: Plan, plans: Mapping[str, Plan]) -> list[tuple[Keys, str]]:
-    """The parameters that `plan` gives to one of `plans`, and that it does not declare."""
-    triggers = {keys: node.step.trigger for node, keys in plan.keys.items() if node.step.trigger}
-    return [
-        ((*keys, "trigger", "params", name), f'"{trigger.job}" declares no such parameter{did_you_mean(name, known)}')
-        for keys, trigger in triggers.items()
-        if trigger.job in plans
-        for name in trigger.params
-        if name not in (known := plans[trigger.job].job.params)
-    ]
-
-
-def trigger_cycle(plans: Mapping[str, Plan]) -> tuple[str, Invalid] | None:
-    """A job among these that, through `trigger` steps, would start itself, and the fault in it."""
-    triggered = {
-        name: {node.step.trigger.job: keys for node, keys in plan.keys.items() if node.step.trigger}
-        for name, plan in plans.items()
-    }
-    try:
-        TopologicalSorter(triggered).prepare()
-    except CycleError as error:
-        circle = error.args[1][::-1]
-        text = f"the jobs trigger each other in a cycle: {' triggers '.join(circle)}"
-        return circle[0], Invalid.listing([((*triggered[circle[0]][circle[1]], "trigger"), text)])
-    return None

@@ -42,9 +42,10 @@ class Run:
     rerun_of: int | None = None
     input: str | None = None  # JSON: a function's arguments
     params: str | None = None  # JSON
-    scope: str | None = None  # JSON: the `row` and `chunk` that it sees, whether it was `triggered`, and how deep
+    scope: str | None = None  # JSON: the `row` and `chunk` that it sees, its watched `file`, and how it was triggered
     payload: str | None = None  # JSON: its trigger's data; on top-level runs only
     forced: int | None = None  # flags: it starts whatever its queue says, or its job's other runs too
+    holding: str | None = None  # JSON: the locks and assignments of its start, to give back at its end
     resuming: str | None = None  # set in a resumed attempt: the path to start again from, or empty
     scheduled_at: int | None = None
     started_at: int | None = None

@@ -13,6 +13,7 @@ from tockd.model.control import MAX_PARALLEL, Foreach, When
 from tockd.model.fields import (
     Duration,
     FilledText,
+    Load,
     Name,
     PositiveDuration,
     Priority,
@@ -24,6 +25,7 @@ from tockd.model.fields import (
 from tockd.model.params import Param
 from tockd.model.policies import ExitCodes, Retry
 from tockd.model.problems import Misplaced
+from tockd.model.variables import Conditions, Stages
 
 MAX_STEPS_IN_GROUP = 10_000
 _LONGEST_SUMMARY = 80
@@ -89,6 +91,11 @@ class Step(Shape):
     exit_codes: ExitCodes | None = None
     queue: Name | None = None
     priority: Priority | None = None
+    load: Load | None = None
+    lock: Annotated[list[Name], BeforeValidator(as_list)] | None = None
+    wait_for: Conditions | None = None
+    wait_timeout: PositiveDuration | None = None
+    set: Stages | None = None
 
     @property
     def action(self) -> str:

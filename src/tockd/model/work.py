@@ -10,6 +10,7 @@ from tockd.model.node import Node
 from tockd.model.slots import Keys, Slot, Slots
 from tockd.model.step import Step
 from tockd.model.templates import misplaced_template
+from tockd.model.variables import Stages, Term
 
 # Programs whose argument after such a flag is code, where a value would be run and not read.
 _CODE_FLAGS = {
@@ -34,14 +35,8 @@ def work_of(step: Step, node: Node, keys: Keys, slots: Slots) -> Any:
     if step.http:
         request = step.http.request()
         del request["json_body"]
-        modes: dict[str, Any] = {
-            "url": "url",
-            "json": "value",
-            "headers": "text",
-            "query": "text",
-            "form": "text",
-            "body": "text",
-        }
+        modes: dict[str, Any] = dict.fromkeys(("headers", "query", "form", "body", "sign"), "text")
+        modes |= {"url": "url", "json": "value"}
         return request | {key: slots.of(request[key], node, (*at, key), mode) for key, mode in modes.items()}
     if sql := step.sql:
         options = slots.of(sql.options, node, (*at, "options"), "value") | ({"css": sql.css.text} if sql.css else {})
@@ -60,6 +55,18 @@ def work_of(step: Step, node: Node, keys: Keys, slots: Slots) -> Any:
     if step.use:
         return slots.of(step.with_ or {}, node, (*keys, "with"), secrets=False)
     return slots.of(step.plugin, node, keys, "value")
+
+
+def admission_work(step: Step, node: Node, keys: Keys, slots: Slots) -> dict[str, Any]:
+    def terms(given: list[Term], *at: str) -> list[list[Any]]:
+        return [
+            [name, sign, slots.of(value, node, (*keys, *at, index), secrets=False)]
+            for index, (name, sign, value) in enumerate(given)
+        ]
+
+    stages = {stage: terms(given, "set", stage) for stage, given in step.set or Stages()}
+    locks = slots.of(step.lock or [], node, (*keys, "lock"), secrets=False)
+    return stages | {"wait_for": terms(step.wait_for or [], "wait_for"), "locks": locks}
 
 
 def gate_work(when: When, node: Node, keys: Keys, slots: Slots) -> tuple[str, Any]:

@@ -4,14 +4,18 @@ import contextlib
 import fcntl
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from tockd.engine.engine import Engine, default_slots
 from tockd.engine.site import Site
 from tockd.node.local_socket import LocalSocket
 from tockd.ops.service import Service
+from tockd.store import line
 from tockd.wire.errors import Conflict
 from tockd.wire.home import Home, read_or_create
+
+_POLL_SECONDS = 0.02
 
 
 @contextlib.contextmanager
@@ -51,5 +55,10 @@ def in_background(engine: Engine) -> Iterator[Service]:
         thread.join()
 
 
-def lone_engine(site: Site, run_id: int) -> contextlib.AbstractContextManager[Service]:
-    return in_background(Engine(site, default_slots(), root_id=run_id))
+@contextlib.contextmanager
+def lone_engine(site: Site, run_id: int) -> Iterator[Service]:
+    with in_background(Engine(site, default_slots(), root_id=run_id)) as service:
+        yield service
+        # The run's hooks get their first try now. Their retries wait for a scheduler.
+        while service.read(lambda tx: line.tree_has_work(tx.db, run_id)):
+            time.sleep(_POLL_SECONDS)

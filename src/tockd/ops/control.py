@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tockd.engine.creating import zone_of
 from tockd.engine.pruning import remove_runs
 from tockd.engine.starting import APPROVAL
 from tockd.engine.stopping import ask_worker, stop
+from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import line_up, make_way, touch, transition
+from tockd.engine.transitions import leave_line, line_up, make_way, touch, transition
 from tockd.model.fields import Priority, RunId, Shape, Text
 from tockd.model.run import PAST_EVERYTHING, Lot, Run
 from tockd.model.states import CANCELLED, FINAL, HELD, WAITING
@@ -43,7 +43,7 @@ def hold(tx: Transaction, request: Runs) -> Any:
     for run_id in request.ids:
         if (run := _not_started(tx, run_id, "held")).state == WAITING:
             touch(tx, run)
-            if line.remove(tx.db, run.id):
+            if leave_line(tx, run):
                 transition(tx, Lot.of(run), HELD)
             else:
                 ask_worker(tx, run, HELD)
@@ -58,8 +58,8 @@ class Release(Runs):
 def release(tx: Transaction, request: Release) -> Any:
     """Lets held runs start, and gives an approval that a run waits for.
 
-    With `force` a run starts as soon as there is a slot, whatever its time, its queue or its job's other runs say.
-    A run that has begun has its waiting steps forced.
+    With `force` a run starts as soon as there is a slot, whatever its time, queue, conditions or job say. Locks
+    still hold. A run that has begun has its waiting steps forced.
     """
     for run_id in request.ids:
         run = run_with(tx, run_id)
@@ -78,7 +78,7 @@ def release(tx: Transaction, request: Release) -> Any:
 
 
 def _force(tx: Transaction, run: Run) -> None:
-    if run.reason != APPROVAL and (run.state == HELD or line.remove(tx.db, run.id)):
+    if run.reason != APPROVAL and (run.state == HELD or leave_line(tx, run)):
         touch(tx, run, forced=(run.forced or 0) | PAST_EVERYTHING, due_at=min(run.due_at, tx.now))
         tx.record("run.forced", runs=[[run.id, run.id]])
         if run.state == HELD:
@@ -99,7 +99,7 @@ def edit(tx: Transaction, request: Edit) -> Any:
     run = _not_started(tx, request.id, "edited")
     if request.revision not in (None, run.revision):
         raise Conflict(f"run {run.id} has been changed by {run.changed_by} since revision {request.revision}")
-    if run.state == WAITING and not line.remove(tx.db, run.id):
+    if run.state == WAITING and not leave_line(tx, run):
         raise Conflict(f"run {run.id} is about to start")
     due_at = run.due_at if request.at is None else moment(tx, request.at, zone_of(tx, tx.definition(run.definition)))
     touch(tx, run, due_at=due_at, priority=run.priority if request.priority is None else request.priority)

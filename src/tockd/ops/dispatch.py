@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+import tockd.ops.catalogue  # noqa: F401 (fills the registry)
 from tockd.engine.transaction import Transaction
 from tockd.model.problems import validate
-from tockd.ops import control, inspecting, jobs, repair, secrets, site, submitting, waiting  # noqa: F401
 from tockd.ops.registry import OPERATIONS, ROLES
 from tockd.ops.service import Identity, Service
 from tockd.store import receipts

@@ -51,8 +51,8 @@ def job_named(tx: Transaction, name: str) -> StoredJob:
     return job
 
 
-def moment(tx: Transaction, text: str, zone: ZoneInfo) -> int:
+def moment(tx: Transaction, text: str, zone: ZoneInfo, key: str = "at") -> int:
     try:
         return parse_moment(text, tx.now, zone)
     except ValueError as error:
-        raise Invalid.listing([(("at",), str(error))]) from None
+        raise Invalid.listing([((key,), str(error))]) from None

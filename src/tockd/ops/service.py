@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from tockd.engine.aftermath import follow_through
 from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.ops.registry import Role
@@ -44,12 +45,18 @@ class Service:
     def transact(self, access: Access, actor: str, work: Callable[[Transaction], T]) -> T:
         if access is Access.READ:
             return self.read(work)
+
+        def whole(tx: Transaction) -> T:
+            result = work(tx)
+            follow_through(tx)
+            return result
+
         if self.engine and (access is Access.WRITE or self.site.database.appends_take_the_lock):
-            result: T = self.engine.mailbox.ask(actor, work)
+            result: T = self.engine.mailbox.ask(actor, whole)
             return result
 
         def and_announce(tx: Transaction) -> T:
-            result = work(tx)
+            result = whole(tx)
             tx.db.announce()
             return result
 

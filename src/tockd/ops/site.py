@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tockd.engine.stopping import recall
 from tockd.engine.transaction import Transaction
-from tockd.model.fields import Name, QueueLimit, RunId, Shape
+from tockd.model.fields import Name, QueueLimit, Rate, RunId, Shape
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.states import HELD, RUNNING, WAITING
 from tockd.ops.registry import operation
@@ -37,19 +37,19 @@ def list_queues(tx: Transaction, request: Nothing) -> Any:
 
 class QueueChange(Shape):
     name: Name
-    paused: bool | None = None
-    limit: QueueLimit | None = None  # an explicit null goes back to what config.yaml says
+    paused: bool = False
+    # An explicit null goes back to what config.yaml says.
+    limit: QueueLimit | None = None
+    rate: Rate | None = None
 
 
 @operation("queue.set", "PATCH /queues/{name}", "operator", Access.WRITE)
 def set_queue(tx: Transaction, request: QueueChange) -> Any:
-    old = queues.get(tx.db, request.name)
-    new = QueueSwitches(
-        old.paused if request.paused is None else request.paused,
-        request.limit if "limit" in request.model_fields_set else old.limit,
-    )
-    queues.save(tx.db, request.name, new)
-    tx.record("queue.changed", queue=request.name, **new._asdict())
+    """Changes only what is given."""
+    changes = request.model_dump(exclude_unset=True, exclude={"name"})
+    new = queues.get(tx.db, request.name)._replace(**changes)
+    queues.save(tx.db, request.name, new._replace(next_at=None) if "rate" in changes else new)
+    tx.record("queue.changed", queue=request.name, **changes)
     tx.made_ready()
     for claim in claims.of_home(tx.db, tx.site.home_id):
         if claim.ahead and claim.queue == request.name:
@@ -57,8 +57,9 @@ def set_queue(tx: Transaction, request: QueueChange) -> Any:
     return _queue_view(tx, request.name, new)
 
 
-def _queue_view(tx: Transaction, name: str, switches: QueueSwitches) -> dict[str, Any]:
-    return {"name": name, "paused": switches.paused, "limit": switches.limit or tx.site.settings.queue_limit(name)}
+def _queue_view(tx: Transaction, name: str, stored: QueueSwitches) -> dict[str, Any]:
+    switches = stored.over(tx.site.settings.queue(name))
+    return {"name": name, "paused": bool(switches.paused), "limit": switches.limit, "rate": switches.rate}
 
 
 class EventPage(Shape):

@@ -4,12 +4,14 @@ from typing import Annotated, Any, Self, cast
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from tockd.engine.creating import create, create_once, draft, zone_of
+from tockd.engine.creating import create, create_once, draft
 from tockd.engine.schedules import run_of, start_run
 from tockd.engine.site import Site
+from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Date, Duration, Name, Priority, RunId, Shape, Text
+from tockd.model.job import STORED_JOB_KEYS
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD
 from tockd.ops.lookup import definition_of, job_named, moment, top_level_run
@@ -97,8 +99,9 @@ def _check(entry: Entry, definition: Definition) -> None:
         raise Invalid.listing([(("args",), f"are {longest:,} bytes of JSON; the limit is {MAX_ARGUMENT_BYTES:,}")])
     if entry.calls and definition.plan.root.children:
         raise Invalid.listing([(("args",), 'go with a plain call, not with "foreach", handlers or a "when" that runs')])
-    if definition.job.schedule:
-        raise Invalid.listing([(("schedule",), 'a submitted job runs once; store it with "apply" to schedule it')])
+    for key in definition.job.model_fields_set.intersection(STORED_JOB_KEYS) - {"overlap"}:
+        if getattr(definition.job, key) not in (None, []):
+            raise Invalid.listing([((key,), 'a submitted job runs once; store it with "apply" to use this')])
 
 
 @operation("run.submit", "POST /runs", "author", Access.APPEND)

@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
-from tockd.engine.starting import APPROVAL
 from tockd.engine.transaction import Transaction
 from tockd.model import flow
 from tockd.model.node import Node, is_part
 from tockd.model.outcome import WHEN
 from tockd.model.run import Run
-from tockd.model.states import FINAL, HELD, RUNNING, SKIPPED, SUCCEEDED, WAITING
-from tockd.store import line, queues, runs
+from tockd.model.states import FINAL, SKIPPED, SUCCEEDED, WAITING
+from tockd.ops.reasons import reasons_of
+from tockd.store import runs
 from tockd.timing.instants import to_rfc3339
 
 View = dict[str, Any]
@@ -153,28 +153,11 @@ def _attempts(tx: Transaction, run: Run) -> list[View]:
 
 
 def waiting_for(tx: Transaction, run: Run) -> str | None:
-    if run.state == RUNNING and run.kind == "trigger":
-        return f"run {run.progress} to end"
-    if run.state in FINAL or run.state == RUNNING:
+    """The first reason, as `tockd why` gives it."""
+    reason = next(iter(reasons_of(tx, run)), None)
+    if reason is None:
         return None
-    if run.reason == APPROVAL:
-        question = "".join(f" ({message['text']})" for message in _parsed(run.messages) or ())
-        return f"approval{question}: tockd approve {run.id}"
-    if run.state == HELD:
-        return f"someone to release it: tockd release {run.id}"
-    if run.due_at > tx.now:
-        return f"{'its next attempt' if run.reason == 'retry' else 'its time'}, {to_rfc3339(run.due_at)}"
-    entry = line.holding(tx.db, run.id)
-    if entry and run.job_id and entry[2] == line.after_job(run.job_id):
-        return f"run {runs.in_the_way_of(tx.db, run)} of the same job to end"
-    if entry and run.queue and not run.forced:
-        switches = queues.get(tx.db, run.queue)
-        limit = switches.limit or tx.site.settings.queue_limit(run.queue)
-        if switches.paused:
-            return f'the queue "{run.queue}", which is paused: tockd queue unpause {run.queue}'
-        if limit and runs.running_in_queue(tx.db, run.queue) >= limit:
-            return f'room in the queue "{run.queue}", whose limit is {limit}'
-    return "a scheduler with a free slot"
+    return f"{reason.text}: {reason.fix}" if reason.kind in ("held", "approval", "pause") else reason.text
 
 
 def _parsed(text: str | None) -> Any:

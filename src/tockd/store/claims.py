@@ -7,7 +7,7 @@ from tockd.store.connection import Connection, Row
 from tockd.wire.framing import to_json
 from tockd.wire.spans import from_spans, to_spans
 
-_FIELDS = "token, home, engine, worker, boot, root_id, queue, spans, ahead, requests"
+_FIELDS = "token, home, engine, worker, boot, root_id, queue, spans, ahead, load, requests"
 
 
 @dataclass(slots=True)
@@ -21,14 +21,16 @@ class Claim:
     queue: str | None
     ids: list[int]
     ahead: bool  # a block, whose runs still show as waiting
+    load: int = 0
     requests: dict[int, str] = field(default_factory=dict)  # the state that a user has asked for, by run
 
 
 def add(db: Connection, claim: Claim) -> None:
     db.execute(
-        f"INSERT INTO claims ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO claims ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(claim.token, claim.home, claim.engine, claim.worker, claim.boot, claim.root_id, claim.queue),
-        *(to_json(to_spans(claim.ids)), int(claim.ahead), to_json(claim.requests) if claim.requests else None),
+        *(to_json(to_spans(claim.ids)), int(claim.ahead), claim.load),
+        to_json(claim.requests) if claim.requests else None,
     )
 
 
@@ -45,9 +47,8 @@ def of_home(db: Connection, home: str) -> list[Claim]:
     return [_claim(row) for row in db.rows(f"SELECT {_FIELDS} FROM claims WHERE home = ?", home)]
 
 
-def with_requests(db: Connection, engine: str) -> list[Claim]:
-    sql = f"SELECT {_FIELDS} FROM claims WHERE engine = ? AND requests IS NOT NULL"
-    return [_claim(row) for row in db.rows(sql, engine)]
+def load_of(db: Connection, home: str) -> int:
+    return int(db.value("SELECT coalesce(sum(load), 0) FROM claims WHERE home = ?", home))
 
 
 def holding(db: Connection, run_id: int) -> Claim | None:
@@ -67,9 +68,9 @@ def hand_over(db: Connection, claim: Claim, engine: str) -> None:
 
 
 def _claim(row: Row) -> Claim:
-    token, home, engine, worker, boot, root_id, queue, spans, ahead, requests = row
+    token, home, engine, worker, boot, root_id, queue, spans, ahead, load, requests = row
     ids = from_spans(json.loads(spans))
-    return Claim(token, home, engine, worker, boot, root_id, queue, ids, bool(ahead), _requests(requests))
+    return Claim(token, home, engine, worker, boot, root_id, queue, ids, bool(ahead), load, _requests(requests))
 
 
 def _requests(stored: str | None) -> dict[int, str]:

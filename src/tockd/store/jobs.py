@@ -1,6 +1,7 @@
 """Stored jobs and their versions."""
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from tockd.store.connection import Connection, Row
 
@@ -17,6 +18,14 @@ class StoredJob:
     paused: int = 0
     next_at: int | None = None
     last_at: int | None = None
+    shifted_to: int | None = None
+    deadline_at: int | None = None
+    deadline_date: str | None = None
+    planned_under: str | None = None
+    failures: int = 0
+    pause_reason: str | None = None
+    watched_since: int | None = None
+    project: str | None = None
     source: str | None = None
     listens: int = 0
     owner_group: str | None = None
@@ -34,11 +43,15 @@ _SAVE = f"""INSERT INTO jobs ({", ".join(_FIELDS)}) VALUES ({", ".join("?" * len
 
 
 def save(db: Connection, job: StoredJob) -> None:
-    db.execute(_SAVE, *astuple(job))
+    db.execute(_SAVE, *attrgetter(*_FIELDS)(job))
 
 
 def save_instants(db: Connection, job: StoredJob) -> None:
-    db.execute("UPDATE jobs SET next_at = ?, last_at = ? WHERE id = ?", job.next_at, job.last_at, job.id)
+    db.execute(
+        """UPDATE jobs SET next_at = ?, last_at = ?, shifted_to = ?, deadline_at = ?, deadline_date = ?,
+        planned_under = ? WHERE id = ?""",
+        *(job.next_at, job.last_at, job.shifted_to, job.deadline_at, job.deadline_date, job.planned_under, job.id),
+    )
 
 
 def add_version(db: Connection, job: StoredJob, by: str, at: int) -> None:
@@ -59,6 +72,21 @@ def every(db: Connection) -> list[StoredJob]:
     return [StoredJob(*row) for row in db.rows(f"{_SELECT} ORDER BY name")]
 
 
+def with_id(db: Connection, job_id: int) -> StoredJob | None:
+    row = db.row(f"{_SELECT} WHERE id = ?", job_id)
+    return StoredJob(*row) if row else None
+
+
+def past_deadline(db: Connection, now: int, limit: int) -> list[StoredJob]:
+    sql = f"{_SELECT} WHERE deadline_at <= ? ORDER BY deadline_at LIMIT ?"
+    return [StoredJob(*row) for row in db.rows(sql, now, limit)]
+
+
+def planned_otherwise(db: Connection, fingerprint: str, after_id: int, limit: int) -> list[StoredJob]:
+    sql = f"{_SELECT} WHERE id > ? AND planned_under <> ? ORDER BY id LIMIT ?"
+    return [StoredJob(*row) for row in db.rows(sql, after_id, fingerprint, limit)]
+
+
 def listening(db: Connection) -> list[StoredJob]:
     return [StoredJob(*row) for row in db.rows(f"{_SELECT} WHERE listens = 1 AND paused = 0")]
 
@@ -67,9 +95,12 @@ def due(db: Connection, now: int, limit: int) -> list[StoredJob]:
     return [StoredJob(*row) for row in db.rows(f"{_SELECT} WHERE next_at <= ? ORDER BY next_at LIMIT ?", now, limit)]
 
 
-def next_due(db: Connection) -> int | None:
-    instant: int | None = db.value("SELECT min(next_at) FROM jobs WHERE next_at IS NOT NULL")
-    return instant
+def next_due(db: Connection) -> Row:
+    """The earliest instant, and the earliest deadline."""
+    return db.rows(
+        """SELECT (SELECT min(next_at) FROM jobs WHERE next_at IS NOT NULL),
+            (SELECT min(deadline_at) FROM jobs WHERE deadline_at IS NOT NULL)"""
+    )[0]
 
 
 def delete(db: Connection, job_id: int) -> set[str]:

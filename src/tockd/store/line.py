@@ -5,6 +5,7 @@ An entry is a span of like runs. It is ready, or parked under what it awaits, wh
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from tockd.model.run import Run
 from tockd.store import runs
@@ -15,6 +16,7 @@ NO_QUEUE = ""
 TIME = "time"
 RETRY = "retry"
 TIMEOUT = "timeout"  # no run to start: the alarm of a group, approval or trigger that has begun
+CONDITION = "condition"  # see `blocker`
 
 
 def after_job(job_id: int) -> str:
@@ -24,6 +26,7 @@ def after_job(job_id: int) -> str:
 @dataclass(slots=True)
 class Entry:
     first_id: int
+    blocker: str | None
     last: Run  # stands for all of the span
 
 
@@ -33,16 +36,17 @@ _HEADS = """
         UNION ALL
         SELECT (SELECT min(queue) FROM line WHERE awaits IS NULL AND queue > name) FROM lanes WHERE name IS NOT NULL
     )
-    SELECT -line.priority, line.due_at, line.last_id, lanes.name, queues.paused, queues.max_running
+    SELECT -line.priority, line.due_at, line.last_id, lanes.name, paused, max_running, rate, next_at
     FROM lanes CROSS JOIN line LEFT JOIN queues ON queues.name = lanes.name
     WHERE line.last_id = (
         SELECT last_id FROM line WHERE awaits IS NULL AND queue = lanes.name
         ORDER BY priority DESC, due_at, last_id LIMIT 1
     )"""
 _HEADS_OF_TREE = """
-    SELECT -max(priority), min(due_at), min(last_id), queue, max(paused), max(max_running)
+    SELECT -max(priority), min(due_at), min(last_id), queue,
+        max(paused), max(max_running), max(rate), max(next_at)
     FROM line LEFT JOIN queues ON name = queue WHERE root_id = ? AND coalesce(awaits, '') = '' GROUP BY queue"""
-_ENTRIES = f"SELECT first_id, {runs.COLUMNS} FROM line CROSS JOIN runs WHERE runs.id = last_id"
+_ENTRIES = f"SELECT first_id, blocker, {runs.COLUMNS} FROM line CROSS JOIN runs WHERE runs.id = last_id"
 _IN_ORDER = "ORDER BY line.priority DESC, line.due_at, last_id LIMIT ? OFFSET ?"
 _READY = f"{_ENTRIES} AND awaits IS NULL AND line.queue = ? {_IN_ORDER}"
 _READY_OF_TREE = f"{_ENTRIES} AND line.root_id = ? AND coalesce(awaits, '') = '' AND line.queue = ? {_IN_ORDER}"
@@ -65,7 +69,7 @@ def add(db: Connection, like: Run, first_id: int, last_id: int, due_at: int, awa
 
 
 def heads(db: Connection, root_id: int | None) -> list[Row]:
-    """For each queue with a ready run: the three sort keys of its first, then its name, pause and stored limit."""
+    """For each queue with a ready run: the three sort keys of its first, its name, and its switches."""
     return db.rows(_HEADS) if root_id is None else db.rows(_HEADS_OF_TREE, root_id)
 
 
@@ -74,7 +78,7 @@ def ready(db: Connection, queue: str, root_id: int | None, limit: int, offset: i
         rows = db.rows(_READY, queue, limit, offset)
     else:
         rows = db.rows(_READY_OF_TREE, root_id, queue, limit, offset)
-    return [Entry(row[0], Run(*row[1:])) for row in rows]
+    return [Entry(row[0], row[1], Run(*row[2:])) for row in rows]
 
 
 def drop(db: Connection, last_ids: Sequence[int]) -> None:
@@ -89,27 +93,29 @@ def shorten(db: Connection, last_id: int, first_id: int) -> None:
 
 
 def holding(db: Connection, run_id: int) -> Row | None:
-    """The first id, last id and `awaits` of the entry that has this run."""
-    row = db.row("SELECT first_id, last_id, awaits FROM line WHERE last_id >= ? ORDER BY last_id LIMIT 1", run_id)
+    """The first id, last id, `awaits` and `blocker` of the entry that has this run."""
+    sql = "SELECT first_id, last_id, awaits, blocker FROM line WHERE last_id >= ? ORDER BY last_id LIMIT 1"
+    row = db.row(sql, run_id)
     return row if row and row[0] <= run_id else None
 
 
-def remove(db: Connection, run_id: int) -> bool:
-    """Takes one run out, splitting its span. False if it is not in line."""
+def remove(db: Connection, run_id: int) -> Row | None:
+    """Takes one run out, splitting its span. Returns its entry as `holding` does."""
     if not (entry := holding(db, run_id)):
-        return False
-    first_id, last_id, _ = entry
+        return None
+    first_id, last_id, *_ = entry
     if first_id < run_id:
         db.execute(
-            """INSERT INTO line (last_id, first_id, root_id, queue, priority, due_at, awaits)
-            SELECT ?, first_id, root_id, queue, priority, due_at, awaits FROM line WHERE last_id = ?""",
+            """INSERT INTO line (last_id, first_id, root_id, queue, priority, due_at, awaits, blocker, give_up_at)
+            SELECT ?, first_id, root_id, queue, priority, due_at, awaits, blocker, give_up_at
+            FROM line WHERE last_id = ?""",
             *(run_id - 1, last_id),
         )
     if run_id < last_id:
         shorten(db, last_id, run_id + 1)
     else:
         drop(db, [last_id])
-    return True
+    return entry
 
 
 def bring_forward(db: Connection, run_ids: Sequence[int]) -> None:
@@ -121,8 +127,52 @@ def bring_forward(db: Connection, run_ids: Sequence[int]) -> None:
             db.execute("UPDATE line SET due_at = -last_id WHERE last_id = ? AND awaits IS NULL", reached)
 
 
-def park(db: Connection, last: Run, awaits: str) -> None:
-    db.execute("UPDATE line SET awaits = ?, due_at = ? WHERE last_id = ?", awaits, last.due_at, last.id)
+def park(db: Connection, last: Run, awaits: str, blocker: str | None, give_up_at: int | None) -> None:
+    """The time to give up counts from when it was first parked."""
+    db.execute(
+        """UPDATE line SET awaits = ?, due_at = ?, blocker = ?, give_up_at = coalesce(give_up_at, ?)
+        WHERE last_id = ?""",
+        *(awaits, last.due_at, blocker, give_up_at, last.id),
+    )
+
+
+def blockers(db: Connection, prefix: str) -> list[str]:
+    """The distinct conditions that begin so, and that something is parked under."""
+    sql = "SELECT min(blocker) FROM line WHERE awaits = 'condition' AND blocker > ? AND blocker < ?"
+    found = [prefix]
+    while following := db.value(sql, found[-1], prefix + "\x7f"):
+        found.append(following)
+    return found[1:]
+
+
+def unblock(db: Connection, blocker: str, count: int) -> int:
+    return db.execute(
+        """UPDATE line SET awaits = NULL WHERE last_id IN (SELECT last_id FROM line
+        WHERE awaits = 'condition' AND blocker = ? ORDER BY priority DESC, due_at, last_id LIMIT ?)""",
+        *(blocker, count),
+    )
+
+
+def blocked_in_tree(db: Connection, root_id: int) -> list[Row]:
+    return db.rows("SELECT last_id, blocker FROM line WHERE root_id = ? AND awaits || '' = 'condition'", root_id)
+
+
+def unblock_entry(db: Connection, last_id: int) -> None:
+    db.execute("UPDATE line SET awaits = NULL WHERE last_id = ?", last_id)
+
+
+def given_up(db: Connection, now: int, limit: int) -> list[int]:
+    """Runs that have been blocked for as long as they may be."""
+    sql = """SELECT first_id, last_id FROM line WHERE give_up_at IS NOT NULL AND awaits = 'condition'
+        AND give_up_at <= ? ORDER BY give_up_at LIMIT ?"""
+    spans = db.rows(sql, now, limit)
+    return list(islice((run_id for first, last in spans for run_id in range(first, last + 1)), limit))
+
+
+def tree_has_work(db: Connection, root_id: int) -> bool:
+    """Whether a lone engine has something with a worker, or ready for one."""
+    in_hand = db.row("SELECT 1 FROM claims WHERE root_id = ?", root_id)
+    return bool(in_hand) or any(not paused for _, _, _, _, paused, *_ in heads(db, root_id))
 
 
 def wake(db: Connection, awaits: str, due_by: int, limit: int) -> int:
@@ -142,7 +192,8 @@ def next_due(db: Connection) -> int | None:
     dues = db.rows(
         """SELECT (SELECT min(due_at) FROM line WHERE awaits = 'time'),
             (SELECT min(due_at) FROM line WHERE awaits = 'retry'),
-            (SELECT min(due_at) FROM line WHERE awaits = 'timeout')"""
+            (SELECT min(due_at) FROM line WHERE awaits = 'timeout'),
+            (SELECT min(give_up_at) FROM line WHERE give_up_at IS NOT NULL AND awaits = 'condition')"""
     )[0]
     return min((due for due in dues if due is not None), default=None)
 
@@ -155,4 +206,4 @@ def anything_in_hand(db: Connection, now: int) -> bool:
         now,
     ):
         return True
-    return any(not paused for *_, paused, _ in heads(db, None))
+    return any(not paused for _, _, _, _, paused, *_ in heads(db, None))

@@ -2,25 +2,32 @@
 
 from typing import NamedTuple
 
+from tockd.config.settings import QueueSettings
 from tockd.store.connection import Connection
+
+COLUMNS = "paused, max_running, rate, next_at"
 
 
 class QueueSwitches(NamedTuple):
-    paused: bool = False
+    paused: int | None = None
     limit: int | None = None
+    rate: str | None = None
+    next_at: int | None = None
+
+    def over(self, settings: QueueSettings) -> "QueueSwitches":
+        """What an operator has set goes before what config.yaml says."""
+        return self._replace(limit=self.limit or settings.limit, rate=self.rate or settings.rate)
 
 
 def every(db: Connection) -> dict[str, QueueSwitches]:
-    rows = db.rows("SELECT name, paused, max_running FROM queues")
-    return {name: QueueSwitches(bool(paused), limit) for name, paused, limit in rows}
+    return {name: QueueSwitches(*rest) for name, *rest in db.rows(f"SELECT name, {COLUMNS} FROM queues")}
 
 
 def get(db: Connection, name: str) -> QueueSwitches:
-    row = db.row("SELECT paused, max_running FROM queues WHERE name = ?", name)
-    return QueueSwitches(bool(row[0]), row[1]) if row else QueueSwitches()
+    return QueueSwitches(*db.row(f"SELECT {COLUMNS} FROM queues WHERE name = ?", name) or ())
 
 
 def save(db: Connection, name: str, switches: QueueSwitches) -> None:
     db.execute("DELETE FROM queues WHERE name = ?", name)
-    if switches != QueueSwitches():
-        db.execute("INSERT INTO queues VALUES (?, ?, ?)", name, int(switches.paused), switches.limit)
+    if any(switches):
+        db.execute("INSERT INTO queues VALUES (?, ?, ?, ?, ?)", name, int(switches.paused or 0), *switches[1:])

@@ -93,6 +93,17 @@ def outline(db: Connection, parent_ids: Sequence[int]) -> list[Row]:
     return db.rows(sql, to_json(parent_ids))
 
 
+def first_child_in(db: Connection, parent_id: int, either: tuple[State, State]) -> Run | None:
+    row = db.row(f"{_SELECT} WHERE parent_id = ? AND state IN (?, ?) ORDER BY ordinal LIMIT 1", parent_id, *either)
+    return Run(*row) if row else None
+
+
+def for_instant(db: Connection, job_id: int, instant: int) -> list[Row]:
+    """The id and state of the job's run for that instant, and of its reruns."""
+    of_instant = "SELECT id, state FROM runs WHERE job_id = ?1 AND scheduled_at = ?2 AND rerun_of IS"
+    return db.rows(f"{of_instant} NULL UNION ALL {of_instant} NOT NULL", job_id, instant)
+
+
 def child_counts(db: Connection, parent_id: int) -> dict[State, int]:
     return dict(db.rows("SELECT state, count(*) FROM runs WHERE parent_id = ? GROUP BY state", parent_id))
 

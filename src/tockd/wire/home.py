@@ -15,6 +15,7 @@ class Home:
         self.database = f"{self.path}/tockd.db"
         self.config = f"{self.path}/config.yaml"
         self.key = f"{self.path}/key"
+        self.hook_key = f"{self.path}/hook-key"
         self.socket = f"{self.path}/tockd.sock"
         self.lock = f"{self.path}/scheduler.lock"
         self.scheduler_log = f"{self.path}/scheduler.log"

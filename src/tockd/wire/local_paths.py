@@ -15,19 +15,21 @@ if TYPE_CHECKING:
 MAX_SCRIPT_BYTES = 2**20
 
 STEP_LISTS = ("steps", "on_failure", "always")
-_PATH_KEYS = frozenset({"dir", "script", "sql", "mail", "foreach", *STEP_LISTS})
+_PATH_KEYS = frozenset({"dir", "script", "sql", "mail", "foreach", "watch", *STEP_LISTS})
+_NESTED = (*STEP_LISTS, "watch")  # a watch has a `dir`, as a step has
 _COPIED = (("script",), ("sql", "file"), ("sql", "css"))
 _NAMED = (("dir",), ("sql", "to"), ("mail", "attach"), ("mail", "html_file"), ("foreach", "file"), ("foreach", "glob"))
 
 
-def resolve_paths(mapping: dict[str, Any], folder: str) -> dict[str, Any]:
+def resolve_paths(mapping: dict[str, Any], folder: str, copy_from: str | None = None) -> dict[str, Any]:
     """A new mapping with each path absolute, and scripts and queries copied in. `folder` must be absolute.
 
+    `copy_from` is where the files are now, if they will be in `folder` when the job runs.
     Values of the wrong type are left for validation to report.
     """
     if _PATH_KEYS.isdisjoint(mapping):
         return {**mapping, "dir": _as_text(folder)}
-    resolved = _resolve(mapping, folder, _COPIED + _NAMED)
+    resolved = _resolve(mapping, folder, _COPIED + _NAMED, copy_from)
     if resolved.get("dir") is None:
         resolved["dir"] = _as_text(folder)
     elif isinstance(resolved["dir"], str) and resolved["dir"].startswith("{"):
@@ -40,7 +42,9 @@ def resolve_library_paths(mapping: dict[str, Any], folder: str) -> dict[str, Any
     return _resolve(mapping, folder, _COPIED)
 
 
-def _resolve(mapping: dict[str, Any], folder: str, places: tuple[tuple[str, ...], ...]) -> dict[str, Any]:
+def _resolve(
+    mapping: dict[str, Any], folder: str, places: tuple[tuple[str, ...], ...], copy_from: str | None = None
+) -> dict[str, Any]:
     problems: list[tuple[KeyPath, str]] = []
 
     def settled(value: Any, at: KeyPath, place: tuple[str, ...]) -> Any:
@@ -50,7 +54,7 @@ def _resolve(mapping: dict[str, Any], folder: str, places: tuple[tuple[str, ...]
             return value
         try:
             if place in _COPIED:
-                return _copy_file(os.fsdecode(value), folder, is_script=place == ("script",))
+                return _copy_file(os.fsdecode(value), copy_from or folder, is_script=place == ("script",))
             return _placed(os.fsdecode(value), folder, is_pattern=place[-1] == "glob")
         except ValueError as error:
             problems.append((at, str(error)))
@@ -61,7 +65,7 @@ def _resolve(mapping: dict[str, Any], folder: str, places: tuple[tuple[str, ...]
             return [resolved(inner, (*at, index)) for index, inner in enumerate(step)]
         if not isinstance(step, dict) or _PATH_KEYS.isdisjoint(step):
             return step
-        step = step | {key: resolved(step[key], (*at, key)) for key in STEP_LISTS if key in step}
+        step = step | {key: resolved(step[key], (*at, key)) for key in _NESTED if key in step}
         for place in places:
             outer, inner = place[0], place[-1]
             if len(place) == 1 and outer in step:

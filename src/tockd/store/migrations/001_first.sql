@@ -21,6 +21,14 @@ CREATE TABLE jobs (
     paused      INTEGER NOT NULL,
     next_at     INTEGER,
     last_at     INTEGER, -- outlives the run, so that a clock set back cannot fire an instant again
+    shifted_to  INTEGER, -- where a `missed: shift` series now counts from
+    deadline_at INTEGER,
+    deadline_date TEXT,
+    planned_under TEXT, -- the site's zone and calendars when the instants above were worked out
+    failures    INTEGER NOT NULL, -- in a row
+    pause_reason TEXT,
+    watched_since INTEGER,
+    project     TEXT,
     source      TEXT,
     listens     INTEGER NOT NULL, -- it has a trigger that a running scheduler must listen for
     owner       TEXT NOT NULL,
@@ -35,6 +43,7 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_next_instant ON jobs (next_at) WHERE next_at IS NOT NULL;
 
+CREATE INDEX jobs_by_deadline ON jobs (deadline_at) WHERE deadline_at IS NOT NULL;
 CREATE INDEX jobs_listening ON jobs (id) WHERE listens = 1;
 
 CREATE TABLE job_versions (
@@ -46,6 +55,30 @@ CREATE TABLE job_versions (
     PRIMARY KEY (job_id, version)
 );
 CREATE INDEX job_versions_by_definition ON job_versions (definition);
+
+-- What each job has done for each business date. It outlives the runs, for the sake of `after`.
+CREATE TABLE job_dates (
+    job          TEXT NOT NULL,
+    date         TEXT NOT NULL,
+    succeeded_at INTEGER,
+    fired_at     INTEGER,
+    late_at      INTEGER,
+    PRIMARY KEY (job, date)
+) WITHOUT ROWID;
+
+CREATE TABLE job_followers (
+    leader   TEXT NOT NULL,
+    follower TEXT NOT NULL,
+    PRIMARY KEY (leader, follower)
+) WITHOUT ROWID;
+CREATE INDEX job_followers_by_follower ON job_followers (follower);
+
+CREATE TABLE watched_files (
+    job_id  INTEGER NOT NULL,
+    path    TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (job_id, path)
+);
 
 CREATE TABLE runs (
     id          INTEGER PRIMARY KEY,
@@ -79,6 +112,7 @@ CREATE TABLE runs (
     scope       TEXT,
     payload     TEXT,
     forced      INTEGER,
+    holding     TEXT,
     resuming    TEXT,
     scheduled_at INTEGER,
     started_at  INTEGER,
@@ -113,6 +147,7 @@ CREATE INDEX runs_due_by_job ON runs (job_id, due_at, id)
 CREATE UNIQUE INDEX runs_once_per_key ON runs (key) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX runs_once_per_instant ON runs (job_id, scheduled_at)
     WHERE job_id IS NOT NULL AND scheduled_at IS NOT NULL AND rerun_of IS NULL;
+CREATE INDEX reruns_by_instant ON runs (job_id, scheduled_at) WHERE rerun_of IS NOT NULL;
 
 -- Attempts before the last, which is in the run's own row.
 CREATE TABLE attempts (
@@ -162,10 +197,14 @@ CREATE TABLE line (
     queue    TEXT NOT NULL,
     priority INTEGER NOT NULL,
     due_at   INTEGER NOT NULL,
-    awaits   TEXT
+    awaits   TEXT,
+    blocker  TEXT, -- the condition that it is parked under, or was last woken from
+    give_up_at INTEGER
 );
 CREATE INDEX line_ready ON line (queue, priority DESC, due_at, last_id) WHERE awaits IS NULL;
 CREATE INDEX line_parked ON line (awaits, due_at, last_id) WHERE awaits IS NOT NULL;
+CREATE INDEX line_blocked ON line (blocker, priority DESC, due_at, last_id) WHERE awaits = 'condition';
+CREATE INDEX line_giving_up ON line (give_up_at) WHERE give_up_at IS NOT NULL AND awaits = 'condition';
 CREATE INDEX line_by_root ON line (root_id);
 
 -- What has been handed to workers. There are never more claims than slots, so there is no other index.
@@ -179,14 +218,45 @@ CREATE TABLE claims (
     queue    TEXT,
     spans    TEXT NOT NULL,
     ahead    INTEGER NOT NULL,
+    load     INTEGER NOT NULL,
     requests TEXT
 ) WITHOUT ROWID;
 
 CREATE TABLE queues (
     name        TEXT PRIMARY KEY,
     paused      INTEGER NOT NULL,
-    max_running INTEGER
+    max_running INTEGER,
+    rate        TEXT,
+    next_at     INTEGER -- the earliest next start that the rate allows
 );
+
+CREATE TABLE variables (
+    name        TEXT PRIMARY KEY,
+    value       TEXT NOT NULL, -- JSON: a whole number or a string
+    description TEXT,
+    owner       TEXT NOT NULL,
+    owner_group TEXT,
+    mode        INTEGER,
+    changed_by  TEXT NOT NULL,
+    changed_at  INTEGER NOT NULL,
+    meta        TEXT
+) WITHOUT ROWID;
+
+CREATE TABLE variable_changes (
+    name       TEXT NOT NULL,
+    number     INTEGER NOT NULL,
+    value      TEXT NOT NULL,
+    changed_by TEXT NOT NULL,
+    changed_at INTEGER NOT NULL,
+    run_id     INTEGER,
+    PRIMARY KEY (name, number)
+) WITHOUT ROWID;
+CREATE INDEX variable_changes_by_time ON variable_changes (changed_at, number);
+
+CREATE TABLE locks (
+    name   TEXT PRIMARY KEY,
+    run_id INTEGER NOT NULL
+) WITHOUT ROWID;
 
 -- When finished runs may be pruned: `since` plus the lifetime that the site gives to `rule` at that time.
 CREATE TABLE expiries (

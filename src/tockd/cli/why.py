@@ -1,0 +1,32 @@
+"""`why`."""
+
+from __future__ import annotations
+
+from tockd.cli.command import Command
+from tockd.cli.text import outcome
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tockd.cli.text import View
+
+
+def why(command: Command) -> None:
+    command.add_argument("what", metavar="ID|JOB", help="a run's id, or a stored job's name")
+    what = command.parse().what
+    is_run = what.isascii() and what.isdigit()
+    answer = command.call("run.why", {"id": int(what)}) if is_run else command.call("job.why", {"name": what})
+    if answer["waits"] and not command.transport.url and not command.transport.scheduler_is_up():
+        down = {"kind": "scheduler", "text": "a scheduler: none is running", "fix": "tockd start", "blocked_by": None}
+        others = [wait for wait in answer["waits"] if wait["kind"] != "slot"]
+        answer["waits"] = [*others, {"run": answer.get("id"), "name": answer.get("name", what), **down}]
+    if not answer["waits"]:
+        run = command.call("run.show", {"id": answer["id"]})
+        command.show(answer, lambda: f"run {run['id']} waits for nothing: {outcome(run)}\n{run['error'] or ''}".strip())
+        return
+    late = [f"{what} is late for {answer['date']}"] if answer.get("late") else []
+    command.show(answer, lambda: "\n".join([*late, *map(_paragraph, answer["waits"])]))
+
+
+def _paragraph(wait: View) -> str:
+    who = f"run {wait['run']} ({wait['name']})" if wait["run"] else wait["name"]
+    return f"{who} waits for {wait['text']}" + (f"\n    {wait['fix']}" if wait["fix"] else "")

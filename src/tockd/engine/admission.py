@@ -1,0 +1,84 @@
+"""Whether a run may start, or the one thing that it must wait for. The engine and `why` both ask here."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tockd.engine import assigning
+from tockd.engine.scope import Scope
+from tockd.engine.transaction import Transaction
+from tockd.engine.transitions import update
+from tockd.engine.waking import AFTER, LOAD, LOCK, VARIABLE, is_clear
+from tockd.model.definition import Definition
+from tockd.model.node import Node
+from tockd.model.run import PAST_EVERYTHING, Lot, Run
+from tockd.store import runs, variables
+from tockd.wire.errors import Invalid
+from tockd.wire.framing import to_json
+
+OVERLAP = "overlap"
+
+
+class Need(NamedTuple):
+    kind: str
+    name: str
+    detail: Any = None
+
+
+def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -> Iterator[Need]:
+    """A run is admitted once, and keeps what it took through its retries. Raises an `Error` for a bad template."""
+    is_forced = (run.forced or 0) & PAST_EVERYTHING
+    if run.job_id and run.attempt == run.resumed_at_attempt and not (is_forced or run.holding):
+        overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
+        if overlap != "allow" and (other := runs.in_the_way_of(tx.db, run)):
+            yield Need(OVERLAP, str(run.job), other)
+        yield from _unmet(tx, (Need(AFTER, leader, run.date) for leader in definition.job.after if not run.attempt))
+    if node.admission and not run.holding:
+        scope = Scope(tx, run, node)
+        conditions = [] if is_forced else assigning.filled(scope, node.admission["wait_for"])
+        yield from _unmet(tx, (Need(VARIABLE, term.name, [term.sign, term.value]) for term in conditions))
+        yield from _unmet(tx, (Need(LOCK, name) for name in _locks(tx, scope, node)))
+    if node.load and not is_forced:
+        yield from _unmet(tx, iter([Need(LOAD, "", node.load)]))
+
+
+def _unmet(tx: Transaction, needs: Iterator[Need]) -> Iterator[Need]:
+    return (need for need in needs if not is_clear(tx, *need))
+
+
+def _locks(tx: Transaction, scope: Scope, node: Node) -> list[str]:
+    """Those that the run must take. It borrows what an enclosing run holds, or one that waits for it."""
+    names = list(dict.fromkeys(scope.fill((node.admission or {})["locks"])))
+    if any(not name.isprintable() or len(name) > 200 for name in names):
+        raise Invalid("a lock's name is one line of at most 200 characters")
+    holders = {name: variables.lock_holder(tx.db, name) for name in names}
+    lenders = set(_lenders(tx, scope.run)) if any(holders.values()) else set()
+    return [name for name in names if holders[name] not in lenders]
+
+
+def _lenders(tx: Transaction, run: Run | None) -> Iterator[int]:
+    while run and (outer := run.parent_id or (run.driver_id and run.triggered_by)):
+        if (run := runs.find(tx.db, outer)) and run.ended_at is None:
+            yield outer
+
+
+class Entry(NamedTuple):
+    """What a run takes as it starts, worked out before anything is written."""
+
+    locks: list[str]
+    start: list[assigning.Change]
+    while_running: list[assigning.Change]
+
+    @classmethod
+    def of(cls, tx: Transaction, run: Run, node: Node) -> "Entry | None":
+        if not node.admission or run.holding:
+            return None
+        scope = Scope(tx, run, node)
+        start, while_running = (assigning.filled(scope, node.admission[stage]) for stage in ("start", "while_running"))
+        changes = assigning.work_out(tx, start + while_running)
+        return cls(_locks(tx, scope, node), changes[: len(start)], changes[len(start) :])
+
+    def take(self, tx: Transaction, run: Run) -> None:
+        for name in self.locks:
+            variables.take_lock(tx.db, name, run.id)
+        assigning.apply(tx, self.start + self.while_running, run.id)
+        update(tx, Lot.of(run), holding=to_json(self._asdict()))

@@ -1,0 +1,65 @@
+"""What follows, in the same transaction, from a run's start or end: hooks, `after`, pauses, and waking."""
+
+from tockd.engine import hooks
+from tockd.engine.creating import create, mark_skipped
+from tockd.engine.schedules import run_of, start_run
+from tockd.engine.transaction import Happening, Transaction
+from tockd.engine.waking import AFTER, wake_the_cleared
+from tockd.model.run import Run
+from tockd.model.states import ABORTED, FAILED, SUCCEEDED
+from tockd.store import job_dates, jobs, runs
+from tockd.store.jobs import StoredJob
+
+
+def follow_through(tx: Transaction) -> None:
+    """Kept until the change that caused it is whole, since it may start and stop other runs."""
+    while tx.happenings:
+        happening = tx.happenings.pop(0)
+        if happening.event != "ended":
+            hooks.deliver(tx, happening, [happening.event])
+        elif run := happening.run and runs.find(tx.db, happening.run.id):
+            _run_ended(tx, happening._replace(run=run), run)
+    if tx.stirred or tx.handed_on:
+        wake_the_cleared(tx)
+
+
+def _run_ended(tx: Transaction, happening: Happening, run: Run) -> None:
+    job = jobs.with_id(tx.db, run.job_id) if run.job_id else None
+    if run.state == SUCCEEDED:
+        recovered = job.failures > 0 if job else run.resumed_at_attempt > 0
+        if run.reason != "marked":
+            hooks.deliver(tx, happening, ["recovered", "succeeded"] if recovered else ["succeeded"])
+        if job:
+            _count_failures(tx, job, 0)
+            _let_followers_go(tx, job.name, run)
+    elif run.state in (FAILED, ABORTED):
+        hooks.deliver(tx, happening, ["failed"])
+        if job:
+            _count_failures(tx, job, job.failures + 1)
+
+
+def _count_failures(tx: Transaction, job: StoredJob, failures: int) -> None:
+    if failures != job.failures:
+        job.failures = failures
+        most = tx.definition(job.definition).job.pause_after_failures
+        if most and failures >= most and not job.paused:
+            job.paused, job.next_at, job.pause_reason = 1, None, f"it failed {failures} times in a row"
+            tx.record("job.paused", job=job.name, reason=job.pause_reason)
+        jobs.save(tx.db, job)
+
+
+def _let_followers_go(tx: Transaction, leader: str, run: Run) -> None:
+    job_dates.note(tx.db, leader, run.date, "succeeded_at", run.ended_at or tx.now)
+    for name in job_dates.followers(tx.db, leader):
+        tx.stirred.add((AFTER, leader))
+        if not (job := jobs.find(tx.db, name)) or job_dates.get(tx.db, name, run.date).fired_at:
+            continue
+        definition = tx.definition(job.definition)
+        all_done = all(job_dates.get(tx.db, other, run.date).succeeded_at for other in definition.job.after)
+        if all_done and definition.job.is_started_by_after:
+            follower = run_of(tx, job, definition, {}, tx.now)
+            follower.date = run.date
+            if job.paused:
+                create(tx, mark_skipped(tx, follower, "paused"))
+            else:
+                start_run(tx, follower, definition.job.overlap or "allow")

@@ -1,0 +1,83 @@
+"""Changes variables: all of a list of assignments or none, and what a run takes at its start and gives back."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from tockd.engine.scope import Scope
+from tockd.engine.transaction import Transaction
+from tockd.engine.waking import LOCK, VARIABLE
+from tockd.model.node import Node
+from tockd.model.outcome import Verdict
+from tockd.model.run import Run
+from tockd.model.states import SKIPPED
+from tockd.model.variables import EXIT_CODE, SIGNAL, Term, Value, typed
+from tockd.store import variables
+from tockd.wire.errors import Error, Invalid
+
+Change = tuple[Term, Value | None, Value]  # with the value before and after
+
+
+def filled(scope: Scope, terms: Iterable[list[Any]]) -> list[Term]:
+    try:
+        return [
+            Term(name, sign, value if isinstance(value, int | str) else typed(scope.fill(value)))
+            for name, sign, value in terms
+        ]
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+
+
+def work_out(tx: Transaction, terms: Iterable[Term]) -> list[Change]:
+    """Raises `Invalid`, with nothing changed, if any of them cannot be done."""
+    values: dict[str, Value] = {}
+    changes: list[Change] = []
+    for term in terms:
+        before = values[term.name] if term.name in values else variables.get(tx.db, term.name)
+        try:
+            values[term.name] = term.applied_to(before)
+        except ValueError as error:
+            raise Invalid(str(error)) from None
+        changes.append((term, before, values[term.name]))
+    return changes
+
+
+def apply(tx: Transaction, changes: Iterable[Change], run_id: int | None) -> None:
+    for term, _, after in changes:
+        put(tx, term.name, after, run_id)
+
+
+def put(tx: Transaction, name: str, value: Value | None, run_id: int | None) -> None:
+    variables.put(tx.db, name, value, tx.actor, tx.now, run_id)
+    tx.record("variable.removed" if value is None else "variable.set", variable=name, value=value, run=run_id)
+    tx.stirred.add((VARIABLE, name))
+
+
+def let_go(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> list[str]:
+    """At a run's end: frees its locks, undoes `while_running`, and makes its end assignments. Returns what failed."""
+    held, faults = json.loads(run.holding or "{}"), []
+    for name in held.get("locks", ()):
+        variables.free_lock(tx.db, name, run.id)
+        tx.stirred.add((LOCK, name))
+    # A step whose gate turned out to be closed has not started after all.
+    to_undo = held.get("while_running", []) + (held.get("start", []) if verdict.state == SKIPPED else [])
+    for term, before, after in reversed(to_undo):
+        try:
+            put(tx, term[0], Term(*term).undone(before, after, variables.get(tx.db, term[0])), run.id)
+        except ValueError as error:
+            faults.append(f"set.while_running was not undone: {error}")
+    # End assignments that answer `start` ones would upset the count of a run that never started.
+    if node.admission and (run.holding or not node.admission["start"]):
+        known = {EXIT_CODE: verdict.exit_code or 0, SIGNAL: verdict.signal or 0}
+        if verdict.exit_code is None and verdict.state != "succeeded":
+            known[EXIT_CODE] = 128 + verdict.signal if verdict.signal else 1
+        try:
+            terms = [
+                [name, sign, known.get(value, value)] for name, sign, value in node.admission.get(verdict.state, ())
+            ]
+            apply(tx, work_out(tx, filled(Scope(tx, run, node), terms)), run.id)
+        except Error as error:
+            faults.append(f"set.{verdict.state} changed nothing: {error}")
+    for fault in faults:
+        tx.record("run.assignment_failed", runs=[[run.id, run.id]], error=fault)
+    return faults

@@ -1,0 +1,78 @@
+"""Makes the runs that deliver hooks, in the transaction that stores what they tell of."""
+
+from typing import Any
+
+from tockd.engine.creating import create, draft
+from tockd.engine.transaction import Happening, Transaction
+from tockd.model.definition import Definition, Origin
+from tockd.model.hooks import Hook
+from tockd.model.run import Run
+from tockd.model.states import ABORTED, FAILED
+from tockd.store import runs
+from tockd.timing.instants import to_rfc3339
+from tockd.wire.framing import to_json
+
+_LONGEST_ERROR = 2000
+_TIMES = ("scheduled_at", "started_at", "ended_at")
+_TITLES = {"late": "is late", "missed": "was missed", "recovered": "has recovered", "started": "has started"}
+
+
+def deliver(tx: Transaction, happening: Happening, events: list[str]) -> None:
+    """A hook that listens for several of `events` is delivered once, for the first."""
+    definition, run = tx.definition(happening.definition), happening.run
+    for hook in tx.hooks_of(definition):
+        if event := next((event for event in events if event in hook.on), None):
+            delivery = _delivery(tx, hook, definition, run)
+            delivery.name = f"{hook.kind} hook: {happening.name} {event}"[:200]
+            delivery.date, delivery.payload = happening.date, to_json(_told(tx, happening, event))
+            delivery.scope = to_json({"triggered": True, "depth": run.seen.get("depth", 0) if run else 0})
+            if run:
+                delivery.triggered_by, delivery.driver_id, delivery.owner = run.id, run.tree_id, run.owner
+            create(tx, delivery)
+
+
+def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None) -> Run:
+    """A job's own hook works in its folder, with its parameters. The site's works in the home."""
+    is_own = any(hook is own for own in of.job.hooks) and not hook.notify
+    shared = ("context", "dir", "params") if is_own else ("context",)
+    mapping = hook.as_job() | {key: of.mapping[key] for key in shared if key in of.mapping}
+    if not is_own or "{{" in (of.job.dir or ""):  # a template may read what only the job has
+        mapping["dir"] = tx.site.home.path
+    definition = Definition(mapping, Origin(hook=True, context=of.origin.context))
+    tx.site.catalogue.store(tx.db, definition, of.sealed_environment if is_own else None)
+    delivery = draft(tx, definition, None)
+    if declared := definition.job.params:
+        defaults = {name: param.parse(param.default) for name, param in declared.items() if param.default is not None}
+        delivery.params = run.params if run else to_json(defaults)
+    return delivery
+
+
+def _told(tx: Transaction, happening: Happening, event: str) -> dict[str, Any]:
+    run, name = happening.run, happening.name
+    title = f"{name} {_TITLES.get(event, event)}"
+    lines = [f"{title}, for {happening.date}, on {tx.site.node}."]
+    told: dict[str, Any] = {
+        "event": event,
+        "job": name,
+        "date": happening.date,
+        "title": f"[tockd] {title}",
+        "run": None,
+    }
+    if run:
+        fields = {key: getattr(run, key) for key in ("id", "state", "reason", "exit_code", "signal", "attempt")}
+        times = {key: getattr(run, key) and to_rfc3339(getattr(run, key)) for key in _TIMES}
+        told["run"] = fields | times | {"error": run.error and run.error[-_LONGEST_ERROR:]}
+        lines += [_cause(tx, run)] if event == "failed" else []
+        lines.append(f"See: tockd show {run.id}; tockd logs {run.id}")
+    else:
+        lines += filter(None, (happening.remark, f"See: tockd why {name}"))
+    return told | {"text": "\n".join(lines)}
+
+
+def _cause(tx: Transaction, run: Run) -> str:
+    """From the step that failed first, however deep."""
+    place = ""
+    while run.kind == "group" and (step := runs.first_child_in(tx.db, run.id, (FAILED, ABORTED))):
+        run, place = step, f'Step "{step.name}": '
+    how = f"exit code {run.exit_code}" if run.reason == "exit_code" else run.reason
+    return f"{place}{run.state} ({how}){f': {run.error[-_LONGEST_ERROR:]}' if run.error else ''}"

@@ -1,0 +1,50 @@
+"""Blocked runs are parked under what blocks them, and woken by the change that clears it.
+
+Only the best waiter is woken. When it has started, or gone, the next is woken if the way is still clear. So ten
+thousand runs on one semaphore cost one wake each, and a change that clears nothing costs none.
+"""
+
+import json
+from typing import Any
+
+from tockd.engine.transaction import Transaction
+from tockd.model.variables import Term
+from tockd.store import claims, job_dates, line, variables
+from tockd.wire.framing import to_json
+
+VARIABLE, LOCK, AFTER, LOAD = "variable", "lock", "after", "load"
+
+
+def blocker(kind: str, name: str, detail: Any, queue: str | None) -> str:
+    """By queue too, or a woken run in a full queue would keep another queue's waiting."""
+    return to_json([kind, name, detail, queue])
+
+
+def is_clear(tx: Transaction, kind: str, name: str, detail: Any) -> bool:
+    if kind == VARIABLE:
+        return Term(name, *detail).holds(variables.get(tx.db, name))
+    if kind == LOCK:
+        return variables.lock_holder(tx.db, name) is None
+    if kind == AFTER:
+        return job_dates.get(tx.db, name, detail).succeeded_at is not None
+    ceiling = tx.site.settings.load
+    return ceiling is None or claims.load_of(tx.db, tx.site.home_id) + tx.load_taken + detail <= ceiling
+
+
+def wake_the_cleared(tx: Transaction) -> None:
+    wanted = dict.fromkeys(tx.handed_on, 2)  # two, so that a way which stays clear is soon taken by all
+    for kind, name in tx.stirred:
+        for key in line.blockers(tx.db, to_json([kind, name])[:-1] + ","):
+            wanted.setdefault(key, 1)
+    tx.stirred.clear()
+    tx.handed_on.clear()
+    for key, count in wanted.items():
+        if is_clear(tx, *json.loads(key)[:3]) and line.unblock(tx.db, key, count):
+            tx.made_ready()
+
+
+def wake_tree(tx: Transaction, root_id: int) -> None:
+    """For a lone engine: the waiter that was woken before its own may be one that no scheduler is there to start."""
+    for last_id, key in line.blocked_in_tree(tx.db, root_id):
+        if is_clear(tx, *json.loads(key)[:3]):
+            line.unblock_entry(tx.db, last_id)

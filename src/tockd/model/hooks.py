@@ -1,0 +1,66 @@
+"""Hooks. Each delivery is an ordinary run, so a hook is only a short way to write a small job."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tockd.model.fields import FilledText, Shape, as_list
+from tockd.model.problems import Misplaced
+
+Event = Literal["started", "succeeded", "failed", "recovered", "late", "missed"]
+
+HOOK_QUEUE = "hooks"
+_KINDS = ("http", "mail", "shell", "notify", "trigger")
+# With growing delays, twelve retries span over an hour.
+_DEFAULTS = {"queue": HOOK_QUEUE, "priority": 1000, "on_lost": "retry", "retry": 12, "timeout": "10m"}
+
+
+class Hook(Shape):
+    on: Annotated[list[Event], Field(min_length=1), BeforeValidator(as_list)]
+    http: Any = None
+    mail: Any = None
+    shell: FilledText | None = None
+    notify: FilledText | None = None
+    trigger: Any = None
+    secret: FilledText | None = None  # signs an `http` hook, in place of the site's own key
+    env: dict[str, Any] | None = None
+    retry: Any = None
+    timeout: Any = None
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KINDS if getattr(self, kind) is not None)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        given = [kind for kind in _KINDS if getattr(self, kind) is not None]
+        if len(given) != 1:
+            raise ValueError(f"wants exactly one of {', '.join(_KINDS)}")
+        if self.secret and self.http is None:
+            raise Misplaced('has a meaning only with "http"', "secret")
+        return self
+
+    def as_job(self) -> dict[str, Any]:
+        """The event is the run's trigger data."""
+        own = {key: value for key in ("env", "retry", "timeout") if (value := getattr(self, key)) is not None}
+        return _DEFAULTS | self._action() | own
+
+    def _action(self) -> dict[str, Any]:
+        if self.http is not None:
+            request = self.http if isinstance(self.http, dict) else {"url": self.http}
+            has_body = any(key in request for key in ("json", "form", "body"))
+            body = {} if has_body else {"json": "{{ trigger }}"}
+            return {"http": {"timeout": "1m", **body, **request, "sign": self.secret or True}}
+        if self.mail is not None:
+            mail = self.mail if isinstance(self.mail, dict) else {"to": self.mail}
+            return {"mail": {"subject": "{{ trigger.title }}", "text": "{{ trigger.text }}", **mail}}
+        if self.notify is not None:
+            told = {"url": self.notify, **{key: f"{{{{ trigger.{key} }}}}" for key in ("event", "title", "text")}}
+            return {"python": "tockd.actions.notify:send", "kwargs": told}
+        if self.trigger is not None:
+            trigger = self.trigger if isinstance(self.trigger, dict) else {"job": self.trigger}
+            return {"trigger": {"wait": False, **trigger}}
+        return {"shell": self.shell}
+
+
+Hooks = Annotated[list[Hook], BeforeValidator(as_list)]

@@ -1,0 +1,129 @@
+"""Variables' values, the conditions on them and the assignments to them."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator
+
+from tockd.model.fields import Shape, as_list
+
+Value = int | str
+
+MAX_VALUE_LENGTH = 10_000
+EXIT_CODE, SIGNAL = "$exit_code", "$signal"
+
+_LARGEST = 2**63 - 1
+_NAME = r"[A-Za-z_][\w.]{0,199}"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_CONDITION = re.compile(rf"\s*({_NAME})\s*(==|!=|<=|>=|=|<|>)(?![=<>!])\s*(.*?)\s*", re.ASCII | re.DOTALL)
+_ASSIGNMENT = re.compile(rf"\s*({_NAME})\s*([-+*/%]?=)(?!=)\s*(.*?)\s*", re.ASCII | re.DOTALL)
+_JOINED = re.compile(rf"\s(and|or|&&|\|\|)\s+{_NAME}\s*[=<>!]", re.IGNORECASE)
+_ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def typed(text: str) -> Value:
+    """A whole number as it would be printed is a number. `007` and `1.10` stay text."""
+    if len(text) > MAX_VALUE_LENGTH:
+        raise ValueError(f"a variable holds at most {MAX_VALUE_LENGTH:,} characters")
+    return int(text) if _WHOLE_NUMBER.fullmatch(text) and abs(int(text)) <= _LARGEST else text
+
+
+class Term(NamedTuple):
+    """A condition or an assignment. In a job, `value` may still be a template."""
+
+    name: str
+    sign: str
+    value: Value
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.sign} {self.value}"
+
+    def holds(self, current: Value | None) -> bool:
+        """Nothing is true of a variable that does not exist, and text is neither more nor less than a number."""
+        if current is None:
+            return False
+        if self.sign in _ORDERINGS:
+            return type(current) is type(self.value) and _ORDERINGS[self.sign](current, self.value)
+        return (str(current) == str(self.value)) == (self.sign == "=")
+
+    def applied_to(self, current: Value | None) -> Value:
+        """Arithmetic takes a variable that does not exist as 0. Division drops the remainder, towards zero."""
+        if self.sign == "=":
+            return self.value
+        left, right = 0 if current is None else current, self.value
+        if isinstance(left, str) or isinstance(right, str):
+            raise ValueError(f'{self}: cannot calculate with the text "{left if isinstance(left, str) else right}"')
+        if self.sign in ("/=", "%=") and right == 0:
+            raise ValueError(f"{self}: cannot divide by zero")
+        quotient = right and abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+        results = {"+=": left + right, "-=": left - right, "*=": left * right, "/=": quotient}
+        if abs(result := results.get(self.sign, left - quotient * right)) > _LARGEST:
+            raise ValueError(f"{self}: the result does not fit in 64 bits")
+        return result
+
+    def undone(self, before: Value | None, after: Value, current: Value | None) -> Value | None:
+        """Sums are reversed, so that others' changes stay. Any other value is put back if no one has changed it."""
+        if opposite := {"+=": "-=", "-=": "+="}.get(self.sign):
+            return self._replace(sign=opposite).applied_to(current)
+        return before if current == after else current
+
+
+def _term(found: re.Match[str]) -> Term:
+    name, sign, text = found.groups()
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    if not text:
+        raise ValueError(f'"{found[0].strip()}" has no value; write "" for empty text')
+    return Term(name, "=" if sign == "==" else sign, text[1:-1] if is_quoted else typed(text))
+
+
+def parse_condition(text: Any) -> Term:
+    if not isinstance(text, str) or not (found := _CONDITION.fullmatch(text)):
+        raise ValueError(f'wants a name, one of = != < <= > >=, and a value, as in "feed_ready = Yes"; got "{text}"')
+    if _JOINED.search(found[3]) and found[3][0] not in "'\"":
+        raise ValueError(f'"{text}" is several conditions; give them as a list, and all must hold')
+    return _term(found)
+
+
+def parse_assignment(text: Any) -> Term:
+    if not isinstance(text, str) or not (found := _ASSIGNMENT.fullmatch(text)):
+        raise ValueError(f'wants a name, one of = += -= *= /= %=, and a value, as in "sent += 1"; got "{text}"')
+    term = _term(found)
+    if found[3].startswith("$") and term.value not in (EXIT_CODE, SIGNAL):
+        raise ValueError(f'only {EXIT_CODE} and {SIGNAL} can be assigned; quote "{term.value}" to mean the text')
+    if term.value not in (EXIT_CODE, SIGNAL) and "{{" not in str(term.value):
+        term.applied_to(0)  # what can never work is refused now
+    return term
+
+
+def _variable_name(text: Any) -> str:
+    if not isinstance(text, str) or not re.fullmatch(_NAME, text, re.ASCII):
+        raise ValueError(f'wants letters, digits, "_" and ".", starting with a letter; got "{text}"')
+    return text
+
+
+NameOfVariable = Annotated[str, PlainValidator(_variable_name)]
+Conditions = Annotated[list[Annotated[Term, PlainValidator(parse_condition)]], BeforeValidator(as_list)]
+Assignments = Annotated[list[Annotated[Term, PlainValidator(parse_assignment)]], BeforeValidator(as_list)]
+
+
+class Stages(Shape):
+    start: Assignments = Field(default_factory=list)
+    while_running: Assignments = Field(default_factory=list)
+    succeeded: Assignments = Field(default_factory=list)
+    failed: Assignments = Field(default_factory=list)
+    aborted: Assignments = Field(default_factory=list)
+    cancelled: Assignments = Field(default_factory=list)
+
+    @field_validator("start", "while_running")
+    @classmethod
+    def _known_at_start(cls, terms: list[Term]) -> list[Term]:
+        if early := [term for term in terms if term.value in (EXIT_CODE, SIGNAL)]:
+            raise ValueError(f"{early[0].value} is not known until the run ends")
+        return terms

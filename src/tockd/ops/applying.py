@@ -1,0 +1,138 @@
+"""The operation that stores jobs."""
+
+from typing import Annotated, Any, Self, cast
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from tockd.engine.schedules import catch_up, plan_next
+from tockd.engine.site import Site
+from tockd.engine.timetables import timetable_of
+from tockd.engine.transaction import Transaction
+from tockd.model.between_jobs import cycle_among, jobs_named_by, undeclared_in_triggers
+from tockd.model.definition import Definition, Origin
+from tockd.model.fields import Name, Shape, Text
+from tockd.ops.jobs import refuse_stranded_followers, remove_job, touch_job
+from tockd.ops.lookup import definition_of
+from tockd.ops.registry import operation
+from tockd.ops.views import time_view
+from tockd.store import job_dates, jobs
+from tockd.store.connection import Access
+from tockd.store.jobs import StoredJob
+from tockd.wire.errors import Conflict, Invalid, did_you_mean
+
+
+class GivenJob(Shape):
+    job: Any
+    source: Text | None = None
+
+
+class Apply(Shape):
+    jobs: Annotated[list[GivenJob], Field(min_length=1)]
+    origin: Origin = Field(default_factory=Origin)
+    project: Name | None = None
+    prune: bool = False  # removes the project's jobs that are not among these
+    dry_run: bool = False
+    _definitions: dict[str, Definition] = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _compile(self, info: ValidationInfo) -> Self:
+        if self.prune and not self.project:
+            raise Invalid.listing([(("prune",), "needs a project, so that it cannot remove others' jobs")])
+        self._definitions = {}
+        for given in self.jobs:
+            definition = definition_of(given.job, self.origin, cast(Site, info.context))
+            if not (name := definition.job.name):
+                raise Invalid.listing([(("name",), "is required of a stored job")])
+            if self._definitions.setdefault(name, definition) is not definition:
+                raise Invalid.listing([(("name",), f'two jobs are called "{name}"')])
+        return self
+
+
+@operation("job.apply", "PUT /jobs", "author", Access.WRITE)
+def apply(tx: Transaction, request: Apply) -> Any:
+    """Stores all the jobs or none. A job that is paused stays paused."""
+    if not request.dry_run:
+        return _apply(tx, request)
+    with tx.rehearsal():
+        return _apply(tx, request)
+
+
+def _apply(tx: Transaction, request: Apply) -> list[dict[str, Any]]:
+    definitions, changes = request._definitions, []
+    for given, (name, definition) in zip(request.jobs, definitions.items(), strict=True):
+        job = jobs.find(tx.db, name)
+        if job and request.project and job.project not in (None, request.project):
+            raise Conflict(f'"{name}" belongs to the project "{job.project}"; rename one, or remove that one first')
+        old = tx.definition(job.definition) if job else None
+        change = "created" if old is None else "unchanged" if old.body == definition.body else "updated"
+        if job is None or change == "updated":
+            job = _store(tx, name, job, definition)
+            tx.record(f"job.{change}", job=name, version=job.version)
+        job.project = request.project or job.project
+        job.source = given.source and given.source.encode(errors="replace").decode()
+        jobs.save(tx.db, job)
+        both = definition.mapping | old.mapping if old else {}
+        keys = [key for key in both if old and old.mapping.get(key) != definition.mapping.get(key)]
+        changes.append({"name": name, "change": change, "keys": keys, "next_at": time_view(job.next_at)})
+    others = jobs.every(tx.db) if request.prune else []
+    gone = [job for job in others if job.project == request.project and job.name not in definitions]
+    for job in gone:
+        remove_job(tx, job)
+        changes.append({"name": job.name, "change": "removed", "keys": [], "next_at": None})
+    _check_between_jobs(tx, definitions)
+    for job in gone:
+        refuse_stranded_followers(tx, job.name)
+    return changes
+
+
+def _check_between_jobs(tx: Transaction, given: dict[str, Definition]) -> None:
+    """Every job that these name must exist and take the parameters that it is given, and none may come round."""
+    plans = {name: definition.plan for name, definition in given.items()}
+    for name in (names := list(plans)):  # grows as it goes
+        for other, keys in jobs_named_by(plans[name]).items():
+            if other not in plans and (stored := jobs.find(tx.db, other)):
+                plans[other] = tx.definition(stored.definition).plan
+                names.append(other)
+            if name in given and other not in plans:
+                nearest = did_you_mean(other, (job.name for job in jobs.every(tx.db)))
+                raise Invalid.listing([((name, *keys), f'there is no such job as "{other}"{nearest}')])
+        if name in given and (problems := undeclared_in_triggers(plans[name], plans)):
+            raise Invalid.listing(problems).under(name)
+    if cycle := cycle_among(plans):
+        raise cycle[1].under(cycle[0])
+
+
+def _store(tx: Transaction, name: str, job: StoredJob | None, definition: Definition) -> StoredJob:
+    tx.site.catalogue.store(tx.db, definition)
+    old = tx.definition(job.definition) if job else None
+    is_retimed = not old or _timing(old) != _timing(definition)
+    if job is None:
+        job = StoredJob(tx.db.new_ids(1)[0], name, definition.digest, tx.actor, tx.actor, tx.now)
+    else:
+        if is_retimed:
+            catch_up(tx, job, drop_all=True)
+            job.next_at = job.shifted_to = None
+        job.definition, job.version = definition.digest, job.version + 1
+        touch_job(tx, job)
+    _plan(tx, job, definition, is_retimed)
+    if not old or old.job.watch != definition.job.watch:
+        job.watched_since = tx.now
+    job.listens = int(bool(definition.job.plugin_triggers or definition.job.watch))
+    job_dates.set_leaders(tx.db, name, definition.job.after)
+    jobs.add_version(tx.db, job, tx.actor, tx.now)
+    return job
+
+
+def _plan(tx: Transaction, job: StoredJob, definition: Definition, is_retimed: bool) -> None:
+    try:
+        timetable = timetable_of(tx, definition)
+    except Invalid as error:
+        raise error.under(job.name, "calendar") from None
+    if is_retimed and (never := timetable.never_fires(tx.now)):
+        raise Invalid.listing([((job.name, "schedule"), never[1])])
+    plan_next(tx, job, definition)
+
+
+def _timing(definition: Definition) -> object:
+    job = definition.job
+    return job.timezone, job.calendar, job.day_starts, [schedule.key for schedule in job.schedule]

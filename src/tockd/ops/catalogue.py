@@ -1,0 +1,33 @@
+"""Every module of operations. Importing them is what fills the registry."""
+
+from tockd.ops import (
+    applying,
+    control,
+    inspecting,
+    jobs,
+    repair,
+    secrets,
+    site,
+    submitting,
+    timetable,
+    variables,
+    waiting,
+    watching,
+    why,
+)
+
+__all__ = [
+    "applying",
+    "control",
+    "inspecting",
+    "jobs",
+    "repair",
+    "secrets",
+    "site",
+    "submitting",
+    "timetable",
+    "variables",
+    "waiting",
+    "watching",
+    "why",
+]

@@ -1,0 +1,100 @@
+"""What a run waits for, in words, with the command that would free it."""
+
+import json
+import shlex
+from typing import NamedTuple
+
+from tockd.engine.admission import OVERLAP, Need, unmet_needs
+from tockd.engine.starting import APPROVAL
+from tockd.engine.transaction import Transaction
+from tockd.engine.waking import AFTER, LOCK, VARIABLE
+from tockd.model.run import Run
+from tockd.model.states import FINAL, HELD, RUNNING
+from tockd.model.variables import Term
+from tockd.store import claims, line, listings, queues, runs, variables
+from tockd.timing.instants import to_rfc3339
+from tockd.wire.errors import Error
+
+FREE_SLOT = "a scheduler with a free slot"
+
+
+class Reason(NamedTuple):
+    kind: str
+    text: str
+    fix: str | None = None
+    blocked_by: int | None = None  # the run that it waits for
+
+
+def reasons_of(tx: Transaction, run: Run) -> list[Reason]:
+    """Every one, most pressing first. None for a run that has ended or is at work."""
+    if run.state == RUNNING and run.kind == "trigger":
+        other = int(run.progress or 0)
+        return [Reason("trigger", f"run {other} to end", f"tockd why {other}", other)]
+    if run.state in FINAL or run.state == RUNNING:
+        return []
+    if run.reason == APPROVAL:
+        question = "".join(f" ({message['text']})" for message in json.loads(run.messages or "[]"))
+        return [Reason(APPROVAL, f"approval{question}", f"tockd approve {run.id}")]
+    force = f"tockd release --force {run.id}"
+    reasons = [Reason("held", "someone to release it", f"tockd release {run.id}")] if run.state == HELD else []
+    if run.due_at > tx.now:
+        what = "its next attempt" if run.reason == "retry" else "its time"
+        reasons.append(Reason("time", f"{what}, {to_rfc3339(run.due_at)}", force))
+    if run.state == HELD or line.holding(tx.db, run.id):
+        definition = tx.definition(run.definition)
+        try:
+            reasons += [_of_need(tx, run, need) for need in unmet_needs(tx, run, definition, definition.node(run.path))]
+        except Error as error:
+            reasons.append(Reason("fault", f"nothing: it will fail, as {error}"))
+        reasons += _of_queue(tx, run.queue) if run.queue and not run.forced else []
+    return reasons or [Reason("slot", FREE_SLOT)]
+
+
+def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
+    kind, name, detail = need
+    if kind == VARIABLE:
+        term, value = Term(name, *detail), variables.get(tx.db, name)
+        now = "there is no such variable" if value is None else f"it is {json.dumps(value, ensure_ascii=False)}"
+        return Reason(kind, f"{term} ({now})", _assignment_for(term) or f"tockd release --force {run.id}")
+    if kind == LOCK:
+        holder = runs.get(tx.db, variables.lock_holder(tx.db, name) or 0)
+        text = f'the lock "{name}", which run {holder.id} ({holder.name}) holds'
+        return Reason(kind, text, f"tockd cancel {holder.id}", holder.id)
+    if kind == AFTER:
+        latest = listings.newest(tx.db, listings.Filter(job=name), 20)
+        theirs = next((other for other in latest if other.date == detail and other.state != "skipped"), None)
+        if theirs is None:
+            fix = f"tockd trigger {shlex.quote(name)} --date {detail}"
+            return Reason(kind, f'"{name}" to succeed for {detail} (it has no run for that date)', fix)
+        fix = f"tockd {'resume' if theirs.state in FINAL else 'why'} {theirs.id}"
+        return Reason(kind, f'"{name}" to succeed for {detail} (run {theirs.id} is {theirs.state})', fix, theirs.id)
+    if kind == OVERLAP:
+        return Reason(kind, f"run {detail} of the same job to end", f"tockd release --force {run.id}", detail)
+    in_use, ceiling = claims.load_of(tx.db, tx.site.home_id), tx.site.settings.load
+    return Reason(
+        kind, f"room for its load of {detail} ({in_use} of {ceiling} is in use)", f"tockd release --force {run.id}"
+    )
+
+
+def _assignment_for(term: Term) -> str | None:
+    value = term.value if term.sign in ("=", "<=", ">=") else None
+    if isinstance(term.value, int) and value is None:
+        value = term.value + (-1 if term.sign == "<" else 1)
+    return None if value is None else f"tockd var set {term.name} {shlex.quote(str(value))}"
+
+
+def _of_queue(tx: Transaction, name: str) -> list[Reason]:
+    switches, quoted = queues.get(tx.db, name).over(tx.site.settings.queue(name)), shlex.quote(name)
+    reasons = []
+    if switches.paused:
+        reasons.append(Reason("pause", f'the queue "{name}", which is paused', f"tockd queue unpause {quoted}"))
+    if switches.limit and runs.running_in_queue(tx.db, name) >= switches.limit:
+        running = listings.newest(tx.db, listings.Filter(state=RUNNING, queue=name), 5)
+        ids = f" (running: {', '.join(str(other.id) for other in reversed(running))})" if running else ""
+        text = f'room in the queue "{name}", whose limit is {switches.limit}{ids}'
+        only = running[0].id if switches.limit == 1 and running else None
+        reasons.append(Reason("limit", text, f"tockd queue set {quoted} --limit {switches.limit + 1}", only))
+    if switches.rate and (switches.next_at or 0) > tx.now:
+        text = f'its turn in the queue "{name}", whose rate is {switches.rate}'
+        reasons.append(Reason("rate", text, f"tockd queue set {quoted} --rate RATE"))
+    return reasons

@@ -1,0 +1,107 @@
+"""Operations on variables."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tockd.engine import assigning
+from tockd.engine.transaction import Transaction
+from tockd.model.fields import Name, Shape, Text
+from tockd.model.variables import MAX_VALUE_LENGTH, Assignments, Conditions, NameOfVariable, Term, typed
+from tockd.ops.registry import operation
+from tockd.ops.views import time_view
+from tockd.store import variables
+from tockd.store.connection import Access, Row
+from tockd.wire.errors import NotFound, did_you_mean
+
+
+class AllVariables(Shape):
+    pass
+
+
+class OneVariable(Shape):
+    name: NameOfVariable
+
+
+class Guarded(Shape):
+    only_if: Conditions = Field(default_factory=list)
+
+    def change(self, tx: Transaction, terms: list[Term], unmet: list[str]) -> Any:
+        """Tests and sets in one step. `changed` is false, and `unmet` says why, if a condition does not hold."""
+        unmet += [str(term) for term in self.only_if if not term.holds(variables.get(tx.db, term.name))]
+        if not unmet:
+            assigning.apply(tx, assigning.work_out(tx, terms), None)
+        values = {term.name: variables.get(tx.db, term.name) for term in terms}
+        return {"changed": not unmet, "unmet": unmet, "values": values}
+
+
+class SetVariable(OneVariable, Guarded):
+    value: Annotated[Text, Field(max_length=MAX_VALUE_LENGTH)]
+    description: Name | None = None
+    only_if_new: bool = False
+
+
+class Update(Guarded):
+    assignments: Annotated[Assignments, Field(min_length=1)]
+
+
+@operation("variable.set", "PUT /variables/{name}", "operator", Access.WRITE)
+def set_variable(tx: Transaction, request: SetVariable) -> Any:
+    is_taken = request.only_if_new and variables.get(tx.db, request.name) is not None
+    reply = request.change(tx, [Term(request.name, "=", typed(request.value))], [f"{request.name} is new"] * is_taken)
+    if reply["changed"] and request.description:
+        variables.describe(tx.db, request.name, request.description)
+    return reply
+
+
+@operation("variable.update", "POST /variables/update", "operator", Access.WRITE)
+def update_variables(tx: Transaction, request: Update) -> Any:
+    """Makes all the assignments or none."""
+    return request.change(tx, request.assignments, [])
+
+
+@operation("variable.get", "GET /variables/{name}", "viewer", Access.READ)
+def get_variable(tx: Transaction, request: OneVariable) -> Any:
+    return _view(_existing(tx, request.name))
+
+
+@operation("variable.list", "GET /variables", "viewer", Access.READ)
+def list_variables(tx: Transaction, request: AllVariables) -> Any:
+    return [_view(row) for row in variables.every(tx.db)]
+
+
+@operation("variable.remove", "DELETE /variables/{name}", "operator", Access.WRITE)
+def remove_variable(tx: Transaction, request: OneVariable) -> Any:
+    view = _view(_existing(tx, request.name))
+    assigning.put(tx, request.name, None, None)
+    return view
+
+
+class ChangePage(Shape):
+    name: NameOfVariable | None = None
+    limit: Annotated[int, Field(ge=1, le=100_000)] = 50
+
+
+@operation("variable.log", "GET /variables/changes", "viewer", Access.READ)
+def variable_log(tx: Transaction, request: ChangePage) -> Any:
+    """The latest changes, oldest first. A removal has the value null."""
+    found = variables.changes(tx.db, request.name, request.limit)
+    if request.name and not found:
+        _existing(tx, request.name)
+    return [
+        {"name": name, "value": json.loads(value), "by": by, "at": time_view(at), "run": run_id}
+        for name, value, by, at, run_id in reversed(found)
+    ]
+
+
+def _existing(tx: Transaction, name: str) -> Row:
+    if not (row := variables.one(tx.db, name)):
+        raise NotFound(f'there is no variable "{name}"{did_you_mean(name, (row[0] for row in variables.every(tx.db)))}')
+    return row
+
+
+def _view(row: Row) -> dict[str, Any]:
+    name, value, description, by, at = row
+    known = {"name": name, "value": json.loads(value), "description": description}
+    return known | {"changed_by": by, "changed_at": time_view(at)}
