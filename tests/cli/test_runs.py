@@ -71,7 +71,7 @@ def test_a_running_run_must_be_cancelled_before_it_is_removed(served):
 def test_queue_and_events(up_or_down):
     site = up_or_down
     assert site.json("queue", "pause", "q")["paused"]
-    assert site.json("queue", "set", "q", "--limit", 2) == {"name": "q", "paused": True, "limit": 2}
+    assert site.json("queue", "set", "q", "--limit", 2) == {"name": "q", "paused": True, "limit": 2, "rate": None}
     site.client.submit({"shell": "true", "queue": "q"})
     assert [(queue["name"], queue["waiting"]) for queue in site.json("queue")] == [("default", 0), ("q", 1)]
     assert [event["what"] for event in site.json("events")] == ["queue.changed", "queue.changed", "run.waiting"]

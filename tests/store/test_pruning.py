@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from harness import eventually
+from harness import Clock, eventually
 
 import tockd
 from tockd.store.connection import Access
@@ -92,3 +92,15 @@ def test_more_than_one_turns_worth_is_pruned(site, clock):
         assert site.client.count(state="succeeded") == 5000
         clock.advance(91 * DAY)
         eventually(lambda: site.client.count() == 0)
+
+
+def test_settings_that_are_blank_while_an_editor_saves_them_prune_nothing(sqlite_site):
+    sqlite_site.write("home/config.yaml", "keep: forever\n")
+    clock = Clock("2027-01-01T00:00:00Z")
+    with sqlite_site.serving_on(clock):
+        sqlite_site.client.submit({"shell": "true"}).wait(30)
+        clock.advance(200 * 86_400)
+        sqlite_site.write("home/config.yaml", "")
+        clock.advance(1)
+        sqlite_site.write("home/config.yaml", "keep: forever\n")
+        assert sqlite_site.client.count() == 1

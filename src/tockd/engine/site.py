@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from tockd.config.calendars import calendar_files
 from tockd.config.sealing import Sealer
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 log = logging.getLogger("tockd")
 
+_LONGEST_SAVE = 5.0
+
 
 class Site:
     def __init__(
@@ -37,6 +39,7 @@ class Site:
         self.settings = load_settings(home)
         self.settings_stamp = stamp, self._calendar_stamps()
         self.settings_fault: str | None = None
+        self._blank_since: float | None = None
         self.database = Database(home, url)
         self.sealer = Sealer(home)
         self.vault = Vault(self.sealer)
@@ -53,13 +56,23 @@ class Site:
 
     def refresh_settings(self) -> None:
         """Takes up an edited config.yaml. One with a fault is passed over, as work must not stop for it."""
-        if (stamp := (_stamp_of(self.home.config), self._calendar_stamps())) != self.settings_stamp:
-            try:
-                self.settings, self.settings_fault = load_settings(self.home), None
-            except Invalid as error:
-                log.error("the settings stay as they were: %s", error)
-                self.settings_fault = str(error)
-            self.settings_stamp = stamp
+        stamp = _stamp_of(self.home.config), self._calendar_stamps()
+        if stamp == self.settings_stamp or self._is_being_saved(stamp[0]):
+            return
+        try:
+            self.settings, self.settings_fault = load_settings(self.home), None
+        except Invalid as error:
+            log.error("the settings stay as they were: %s", error)
+            self.settings_fault = str(error)
+        self.settings_stamp = stamp
+
+    def _is_being_saved(self, stamp: "_Stamp | None") -> bool:
+        """An editor empties or removes the file for a moment. The defaults must not then prune what it keeps."""
+        if stamp and stamp.size:
+            self._blank_since = None
+            return False
+        self._blank_since = self._blank_since or time.monotonic()
+        return time.monotonic() - self._blank_since < _LONGEST_SAVE
 
     def timing_fingerprint(self) -> str:
         """Changes when jobs' instants may have."""
@@ -86,9 +99,15 @@ class Site:
         return result
 
 
-def _stamp_of(path: str) -> object:
+class _Stamp(NamedTuple):
+    inode: int
+    changed_at: int
+    size: int
+
+
+def _stamp_of(path: str) -> _Stamp | None:
     try:
         found = os.stat(path)
     except OSError:
         return None
-    return found.st_ino, found.st_ctime_ns, found.st_size
+    return _Stamp(found.st_ino, found.st_ctime_ns, found.st_size)

@@ -7,6 +7,7 @@ no query of the steps.
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from tockd.model.node import Node
@@ -112,7 +113,8 @@ def was_cut_short(group: Node, marks: str) -> bool:
     return any(mark == PASSED_OVER and group.children[index].role != "on_failure" for index, mark in enumerate(marks))
 
 
-def to_do_afresh(group: Node, again_from: str) -> set[int]:
+@lru_cache(maxsize=64)
+def to_do_afresh(group: Node, again_from: str) -> frozenset[int]:
     """In a resumed group, the steps that start over whatever they did before.
 
     These are the step named by `--from`, and all that follows that step.
@@ -125,7 +127,7 @@ def to_do_afresh(group: Node, again_from: str) -> set[int]:
                 if (index := following.pop()) not in afresh:
                     afresh.add(index)
                     following += group.children[index].followers
-    return afresh
+    return frozenset(afresh)
 
 
 def needs_no_repeat(node: Node, state: State, reason: str | None) -> bool:

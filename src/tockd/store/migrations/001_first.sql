@@ -203,8 +203,8 @@ CREATE TABLE line (
 );
 CREATE INDEX line_ready ON line (queue, priority DESC, due_at, last_id) WHERE awaits IS NULL;
 CREATE INDEX line_parked ON line (awaits, due_at, last_id) WHERE awaits IS NOT NULL;
-CREATE INDEX line_blocked ON line (blocker, priority DESC, due_at, last_id) WHERE awaits = 'condition';
-CREATE INDEX line_giving_up ON line (give_up_at) WHERE give_up_at IS NOT NULL AND awaits = 'condition';
+CREATE INDEX line_blocked ON line (awaits, blocker, priority DESC, due_at, last_id) WHERE awaits = 'condition';
+CREATE INDEX line_giving_up ON line (awaits, give_up_at) WHERE give_up_at IS NOT NULL AND awaits = 'condition';
 CREATE INDEX line_by_root ON line (root_id);
 
 -- What has been handed to workers. There are never more claims than slots, so there is no other index.
