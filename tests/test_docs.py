@@ -12,6 +12,7 @@ from typing import get_args
 import pytest
 from harness import PATIENCE
 from pydantic import BaseModel
+from reports.kit import FENCE, ROOT, blocks, file_named_by
 
 from tockd.config.settings import Settings, load_settings
 from tockd.model.job import Job
@@ -20,31 +21,20 @@ from tockd.timing.instants import parse_moment
 from tockd.timing.zones import find_zone
 from tockd.wire.home import Home
 
-ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COPIED_IN = re.compile(r"\b(?:script|file|css): *([\w./-]+\.(?:sh|py|sql|css))\b")
 NEXT_COMMAND = "<next command>"
-
-
-def blocks(page, language):
-    return [text for kind, text in FENCE.findall(page.read_text()) if kind == language]
 
 
 def prose(page):
     return FENCE.sub("", page.read_text())
 
 
-def file_name(block):
-    found = re.match(r"# ([\w./-]+\.\w+)\n", block)
-    return found and found[1]
-
-
 def write_named_files(site, page):
     for _, block in FENCE.findall(page.read_text()):
-        if file_name(block) not in (None, "config.yaml"):
-            site.write(file_name(block), block)
+        if file_named_by(block) not in (None, "config.yaml"):
+            site.write(file_named_by(block), block)
 
 
 def install_plugins(site, page, monkeypatch):
@@ -64,11 +54,11 @@ def test_yaml_blocks_are_valid(sqlite_site, page, monkeypatch):
     write_named_files(site, page)
     install_plugins(site, page, monkeypatch)
     for number, block in enumerate(blocks(page, "yaml"), start=1):
-        if file_name(block) == "config.yaml":
+        if file_named_by(block) == "config.yaml":
             # Not the site's own, which would then have to name every connection on the page.
             assert load_settings(Home(site.write("settings/config.yaml", block).parent)).model_fields_set
             continue
-        job = site.write(file_name(block) or f"block{number}.yaml", block)
+        job = site.write(file_named_by(block) or f"block{number}.yaml", block)
         for name in COPIED_IN.findall(block):
             if not (job.parent / name).exists():
                 site.write(job.parent / name, "select 1\n" if name.endswith(".sql") else "\n")
@@ -111,7 +101,7 @@ def test_examples_run(sqlite_site, name, monkeypatch):
     session = "".join(blocks(page, "console"))
     commands = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session.replace("$ echo $?\n", "status "), re.MULTILINE)
     assert commands
-    assert all(file_name(block) and file_name(block) in session for block in blocks(page, "python"))
+    assert all(file_named_by(block) and file_named_by(block) in session for block in blocks(page, "python"))
     script = "".join(f'{command}\necho "status $?"; echo "{NEXT_COMMAND}"\n' for command, _ in commands)
     done = subprocess.run(
         ["bash", "-c", f"exec 2>&1\n{script}"],

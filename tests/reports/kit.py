@@ -13,6 +13,7 @@ import openpyxl
 import tockd
 
 ROOT = Path(__file__).parents[2]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 AWKWARD = 'it\'s "x" $(touch MARK) * {{ 7*7 }}'
 # A step that stalls the engine never ends, and this is how long a test takes to say so.
 STALLED = 20
@@ -58,7 +59,8 @@ def attachments(message):
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+    """The code blocks of a page, given by its name in docs/ or its whole path."""
+    return [text for kind, text in FENCE.findall((ROOT / "docs" / page).read_text()) if kind == language]
 
 
 def file_named_by(block):
