@@ -21,7 +21,7 @@ def parse_options() -> argparse.Namespace:
     names = [case.name for case in CASES]
     parser = argparse.ArgumentParser(prog="python3 scripts/dev.py bench", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="case", help=f"{', '.join(names)} (default: all)")
-    parser.add_argument("--repeat", type=int, default=3, metavar="N", help="trials of each contender (default: 3)")
+    parser.add_argument("--repeat", type=int, default=3, metavar="N", help="trials; slow cases get 1 (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="multiplies the amount of work")
     parser.add_argument("--only", choices=list(ENVIRONMENTS), help="measure one side alone")
     parser.add_argument(
@@ -87,10 +87,10 @@ def main() -> int:
         find_programs()  # say that it is missing before the long installs
     install(contenders)
     machine = hardware.describe(options.disk)
-    results = [(case, measure(case, options.repeat, options.disk)) for case in cases]
+    results = [(case, measure(case, 1 if case.once else options.repeat, options.disk)) for case in cases]
 
     console = Console(width=TABLE_WIDTH, highlight=False)
-    console.print(f"\n{machine}. Each figure is the median of {options.repeat}.\n")
+    console.print(f"\n{machine}. Each figure is the median of {options.repeat}, unless its title says one trial.\n")
     for case, rows in results:
         console.print(report.table(case, rows))
     return 0 if all(row.samples for _, rows in results for row in rows.values()) else 1

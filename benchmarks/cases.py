@@ -3,7 +3,7 @@
 To add a case, list it here and give each contender's script a function with the case's name.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
@@ -35,24 +35,30 @@ class Case:
     name: str
     title: str
     count: int
-    unit: str
+    unit: str  # empty where the figures differ in unit, and each one's name ends with its own
     contenders: list[Contender]
     targets: list[Target]
+    once: bool = False  # too slow to repeat
 
-    @property
-    def is_rate(self) -> bool:
-        return self.unit.endswith("/s")
+    def is_rate(self, row: str) -> bool:
+        return (self.unit or row).endswith("/s")
 
 
 SQLITE = Contender("tockd SQLite", "with_tockd.py", "tockd", "synced, with history")
 POSTGRES = Contender("tockd PostgreSQL", "with_tockd.py", "tockd", "synced, with history", postgres=True)
 COMMANDS = Contender("tockd", "with_tockd_commands.py", "tockd", "synced, with history")
+BIG_JOBS = replace(SQLITE, script="with_tockd_big_jobs.py")
+BIG_SITE = replace(SQLITE, script="with_tockd_big_site.py")
+BIG_SITE_POSTGRES = replace(POSTGRES, script=BIG_SITE.script)
 PGQUEUER = Contender("PgQueuer", "with_pgqueuer.py", "peers", "synced, with a log", postgres=True)
 HUEY = Contender("huey", "with_huey.py", "peers", "synced, with results; a crash loses running work")
 BARE_HUEY = Contender("huey, no results", "with_huey.py", "peers", "synced, no record of runs", variant="_unrecorded")
 XARGS = Contender("xargs", "with_xargs.py", "peers", "none: the machine's limit")
 DBOS = Contender("DBOS", "with_dbos.py", "peers", "synced, with history")
 LUIGI = Contender("Luigi", "with_luigi.py", "peers", "none")
+FORKING_LUIGI = Contender("Luigi, 4 workers", "with_luigi.py", "peers", "none", variant="_forking")
+
+SAME = 1.25  # the most that a cost may grow with the size of the work and still count as the same
 
 CASES = [
     Case(
@@ -90,6 +96,65 @@ CASES = [
         unit="ms/step",
         contenders=[DBOS, LUIGI, SQLITE],
         targets=[Target(SQLITE.name, DBOS.name, at_least=2), Target(SQLITE.name, LUIGI.name, at_least=1)],
+    ),
+    Case(
+        "fanout",
+        "a fan-out of {count:,} `sh -c true` steps, 4 at a time",
+        count=1_000,
+        unit="ms/step",
+        contenders=[LUIGI, FORKING_LUIGI, SQLITE],
+        targets=[Target(SQLITE.name, peer.name, at_least=2) for peer in (LUIGI, FORKING_LUIGI)],
+    ),
+    Case(
+        "foreach",
+        "a no-op function for each of {count:,} CSV rows (long), and for a hundredth of them (short)",
+        count=100_000,
+        unit="",
+        contenders=[BIG_JOBS],
+        targets=[
+            Target("long loop, ms/row", "short loop, ms/row", at_most=SAME),
+            Target("long loop, scheduler's peak MB", "short loop, scheduler's peak MB", at_most=SAME),
+            Target("another job's submit to start, ms", at_most=100),
+        ],
+        once=True,
+    ),
+    Case(
+        "export",
+        "a SQLite query of {count:,} rows and 5 columns, written to a file",
+        count=1_000_000,
+        unit="",
+        contenders=[BIG_JOBS],
+        targets=[Target(f"{kind}, largest process's peak MB", at_most=150) for kind in ("csv", "xlsx")],
+        once=True,
+    ),
+    Case(
+        "crowded",
+        "a site with {count:,} blocked or future runs, and a tenth as many schedules",
+        count=100_000,
+        unit="",
+        contenders=[BIG_SITE],
+        targets=[
+            Target("crowded and idle, % of a core", at_most=1),
+            *(Target(f"crowded {work}, runs/s", f"empty {work}, runs/s", at_least=0.8) for work in ("drain", "shell")),
+        ],
+        once=True,
+    ),
+    Case(
+        "burst",
+        "{count:,} schedules due at one instant, until a client sees all their runs",
+        count=1_000,
+        unit="ms",
+        contenders=[BIG_SITE, BIG_SITE_POSTGRES],
+        targets=[Target(store.name, at_most=1_000) for store in (SQLITE, POSTGRES)],
+    ),
+    Case(
+        "semaphore",
+        "{count:,} runs of `sh -c true` (many), and a tenth of them (few), behind a semaphore of 2",
+        count=10_000,
+        unit="ms/run",
+        contenders=[BIG_SITE],
+        targets=[Target("many", "few", at_most=SAME)],
+        once=True,
     ),
     Case(
         "cli",

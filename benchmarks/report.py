@@ -16,7 +16,7 @@ class Row:
 
 
 def table(case: Case, rows: dict[str, Row]) -> Table:
-    title = f"{case.name}: {case.title.format(count=case.count)}"
+    title = f"{case.name}: {case.title.format(count=case.count)}{' (one trial)' if case.once else ''}"
     result = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
     result.add_column("")
     result.add_column(case.unit, justify="right")
@@ -44,12 +44,12 @@ def number(value: float) -> str:
 
 def _judge(case: Case, target: Target, medians: dict[str, float]) -> tuple[str, str, str]:
     """The cells for the ratio, the target and the result."""
-    value, ratio, unit = medians[target.row], "", f" {case.unit}"
+    value, ratio, unit = medians[target.row], "", f" {case.unit}".rstrip()
     if target.against:
         if target.against not in medians:
             return f"no figure for {target.against}", "", ""
         value /= medians[target.against]
-        if target.at_most is None and not case.is_rate:
+        if target.at_most is None and not case.is_rate(target.row):
             value = 1 / value  # half the time is twice as fast
         ratio, unit = f"{value:.2f}x {target.against}", "x"
     if target.at_least is not None:

@@ -51,6 +51,12 @@ def megabytes(pid: int, field: str) -> float:
     return 0.0
 
 
+def cpu_seconds(pid: int) -> float:
+    """The processor time that all the threads of a process have used."""
+    user, system = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def end_descendants() -> None:
     """Let them leave by themselves, then kill the rest, so that no trial runs beside the last one's workers."""
 

@@ -4,10 +4,11 @@ A measurement is a function from a `Trial` to its figures. It raises if the work
 """
 
 import json
+import math
 import signal
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from processes import adopt_orphans, end_descendants
@@ -25,6 +26,11 @@ class Trial:
     count: int
     scratch: Path
     database: str | None
+
+    def part(self, name: str, divisor: int = 1) -> "Trial":
+        """A share of the work, in a scratch folder of its own."""
+        (self.scratch / name).mkdir(exist_ok=True)
+        return replace(self, count=math.ceil(self.count / divisor), scratch=self.scratch / name)
 
     def rate(self, seconds: float) -> Figures:
         return {"": self.count / seconds}

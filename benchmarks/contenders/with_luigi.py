@@ -1,14 +1,16 @@
 """Luigi at its lightest: the scheduler and one worker in this process, no logging, and no marker files.
 
-A second worker would fork for each task, and a chain has nothing for it to do.
+A second worker would fork for each task, and a chain has nothing for it to do. A fan-out is measured
+both ways, since the forks can cost more than they gain.
 """
 
 import logging
+import mmap
 import subprocess
 import time
 
 import luigi
-from trial import COMMAND, WARM_UP_STEPS, Figures, Trial, main, verify
+from trial import COMMAND, SLOTS, WARM_UP_STEPS, Figures, Trial, main, verify
 
 finished: dict[tuple[str, int], None] = {}  # an ordered set
 
@@ -43,5 +45,34 @@ def chain(trial: Trial) -> Figures:
     return trial.milliseconds_each(seconds)
 
 
+def fanout(trial: Trial, workers: int = 1) -> Figures:
+    times_run = mmap.mmap(-1, WARM_UP_STEPS + trial.count)  # shared with the forks
+
+    class Branch(luigi.Task):
+        position = luigi.IntParameter()
+
+        def complete(self) -> bool:
+            return times_run[self.position] > 0
+
+        def run(self) -> None:
+            subprocess.run(COMMAND, check=True)
+            times_run[self.position] += 1
+
+    def run_branches(positions: range) -> None:
+        luigi.build([Branch(position) for position in positions], local_scheduler=True, workers=workers)
+
+    logging.disable(logging.WARNING)
+    run_branches(range(WARM_UP_STEPS))
+    started = time.perf_counter()
+    run_branches(range(WARM_UP_STEPS, len(times_run)))
+    seconds = time.perf_counter() - started
+    verify("steps run once", times_run[WARM_UP_STEPS:].count(1), trial.count)
+    return trial.milliseconds_each(seconds)
+
+
+def fanout_forking(trial: Trial) -> Figures:
+    return fanout(trial, workers=SLOTS)
+
+
 if __name__ == "__main__":
-    main(chain)
+    main(chain, fanout, fanout_forking)

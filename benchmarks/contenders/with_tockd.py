@@ -17,13 +17,12 @@ WARM_UP_RUNS = 32
 
 def drain(trial: Trial) -> Figures:
     with serving(trial):
-        return _drain_paused_queue(trial, lambda count: noop.map(range(count)))
+        return drain_functions(trial)
 
 
 def shell(trial: Trial) -> Figures:
     with serving(trial, "--slots", str(SLOTS)):
-        client = tockd.connect()
-        return _drain_paused_queue(trial, lambda count: client.submit_many([{"exec": COMMAND}] * count))
+        return drain_commands(trial)
 
 
 def submit(trial: Trial) -> Figures:
@@ -40,32 +39,50 @@ def submit(trial: Trial) -> Figures:
 
 def chain(trial: Trial) -> Figures:
     with serving(trial):
-        client = tockd.connect()
-        client.submit({"steps": [{"exec": COMMAND}] * WARM_UP_STEPS}).wait()
-        started = time.perf_counter()
-        client.submit({"steps": [{"exec": COMMAND}] * trial.count}).wait()
-        seconds = time.perf_counter() - started
-        [newest] = command_json("ls", "--limit", "1")
-        steps = command_json("show", str(newest["id"]))["steps"]
-        verify("the chain's state", newest["state"], "succeeded")
-        verify("steps recorded with exit code 0", sum(step["exit_code"] == 0 for step in steps), trial.count)
+        return _run_steps(trial)
+
+
+def fanout(trial: Trial) -> Figures:
+    with serving(trial, "--slots", str(SLOTS)):
+        return _run_steps(trial, parallel=SLOTS)
+
+
+def drain_functions(trial: Trial) -> Figures:
+    with tockd.connect() as client:
+        return _drain_paused_queue(trial, client, lambda count: noop.options(client=client).map(range(count)))
+
+
+def drain_commands(trial: Trial) -> Figures:
+    with tockd.connect() as client:
+        return _drain_paused_queue(trial, client, lambda count: client.submit_many([{"exec": COMMAND}] * count))
+
+
+def _run_steps(trial: Trial, **keys: int) -> Figures:
+    client = tockd.connect()
+    client.submit({"steps": [{"exec": COMMAND}] * WARM_UP_STEPS, **keys}).wait()
+    started = time.perf_counter()
+    run = client.submit({"steps": [{"exec": COMMAND}] * trial.count, **keys}).wait()
+    seconds = time.perf_counter() - started
+    shown = command_json("show", str(run.id))
+    verify("the workflow's state", shown["state"], "succeeded")
+    verify("steps recorded with exit code 0", sum(step["exit_code"] == 0 for step in shown["steps"]), trial.count)
     return trial.milliseconds_each(seconds)
 
 
-def _drain_paused_queue(trial: Trial, submit_runs: Callable[[int], object]) -> Figures:
-    client = tockd.connect()
+def _drain_paused_queue(trial: Trial, client: tockd.Client, submit_runs: Callable[[int], object]) -> Figures:
+    earlier = client.count(state="succeeded") + WARM_UP_RUNS
     submit_runs(WARM_UP_RUNS)
     client.wait()
     command("queue", "pause", "default")
     submit_runs(trial.count)
-    verify("runs that succeeded before the clock started", client.count(state="succeeded"), WARM_UP_RUNS)
+    verify("runs that succeeded before the clock started", client.count(state="succeeded"), earlier)
     started = time.perf_counter()
     client.call("queue.set", {"name": "default", "paused": False})
     client.wait()
     seconds = time.perf_counter() - started
-    verify("runs that succeeded", client.count(state="succeeded") - WARM_UP_RUNS, trial.count)
+    verify("runs that succeeded", client.count(state="succeeded") - earlier, trial.count)
     return trial.rate(seconds)
 
 
 if __name__ == "__main__":
-    main(drain, shell, submit, chain)
+    main(drain, shell, submit, chain, fanout)
