@@ -12,7 +12,7 @@ from tockd.wire.home import Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import socket
+    from _socket import socket
     from typing import Any, Protocol
 
     from tockd.ops.service import Service
@@ -51,7 +51,7 @@ class SocketTransport:
     def __init__(self, home: Home, url: str | None) -> None:
         self._home = home
         self._url = url
-        self._idle: list[socket.socket] = []
+        self._idle: list[socket] = []
         self._pid = os.getpid()
 
     def call(self, name: str, payload: Any, receipt: str | None = None) -> Any:
@@ -96,7 +96,7 @@ class SocketTransport:
         reply: dict[str, Any] = json.loads(b"".join(parts).decode())
         return reply
 
-    def _line(self) -> socket.socket:
+    def _line(self) -> socket:
         if self._pid != os.getpid():
             self._pid = os.getpid()
             self.close()

@@ -4,8 +4,8 @@ import contextlib
 import fcntl
 import os
 import signal
-import socket
 import time
+from _socket import socket
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +31,7 @@ class Report:
 
 
 class Worker:
-    def __init__(self, name: str, files: WorkerFiles, line: socket.socket | None, flavour: str | None) -> None:
+    def __init__(self, name: str, files: WorkerFiles, line: socket | None, flavour: str | None) -> None:
         self.name = name
         self.files = files
         self.line = line  # None once the worker is gone

@@ -77,6 +77,10 @@ class PostgresConnection(Connection):
         return self._cursor.execute(_respell(sql), params).rowcount
 
     def insert_many(self, table: str, shared: Mapping[str, Any], varying: Mapping[str, Sequence[Any]]) -> None:
+        if len(next(iter(varying.values()))) == 1:
+            row = {**shared, **{name: values[0] for name, values in varying.items()}}
+            self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values())
+            return
         values = ", ".join((*"?" * len(shared), *_casts(varying)))
         sql = f"INSERT INTO {table} ({', '.join((*shared, *varying))}) SELECT {values} FROM {_rows_from(varying)}"
         self.execute(sql, *shared.values(), *map(to_json, varying.values()))

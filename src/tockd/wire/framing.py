@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import _socket  # the `socket` module around it takes a tenth of a command's whole time to import
 import json
 import os
-import socket
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import socket
     from collections.abc import Callable
     from typing import Any
 
@@ -45,30 +46,33 @@ class Unframer:
         return [json.loads(line.decode()) for line in lines]
 
 
-def connect(path: str, timeout: float | None = None) -> socket.socket:
-    return _open(path, socket.socket.connect, timeout)
+def connect(path: str, timeout: float | None = None) -> _socket.socket:
+    line = _socket.socket(_socket.AF_UNIX)
+    line.settimeout(timeout)
+    _attach(line, line.connect, path)
+    return line
 
 
 def listen(path: str) -> socket.socket:
-    listener = _open(path, socket.socket.bind, None)
+    import socket
+
+    listener = socket.socket(socket.AF_UNIX)
+    _attach(listener, listener.bind, path)
     listener.listen(512)
     return listener
 
 
-def _open(path: str, attach: Callable[[socket.socket, str], None], timeout: float | None) -> socket.socket:
-    opened = socket.socket(socket.AF_UNIX)
-    opened.settimeout(timeout)
+def _attach(opened: _socket.socket, attach: Callable[[str], None], path: str) -> None:
     try:
         if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
-            attach(opened, path)
+            attach(path)
         else:
             # A socket's address holds only 108 bytes, so a deep folder is named by its descriptor.
             folder = os.open(os.path.dirname(path), os.O_RDONLY)
             try:
-                attach(opened, f"/proc/self/fd/{folder}/{os.path.basename(path)}")
+                attach(f"/proc/self/fd/{folder}/{os.path.basename(path)}")
             finally:
                 os.close(folder)
     except OSError:
         opened.close()
         raise
-    return opened

@@ -18,7 +18,7 @@ class WorkerFiles:
 
         Any process can ask. A worker that is gone has nothing left to stop.
         """
-        with contextlib.suppress(OSError), connect(self.socket, timeout=0) as line:
+        with contextlib.suppress(OSError), contextlib.closing(connect(self.socket, timeout=0)) as line:
             line.settimeout(0.1)
             line.sendall(frame({"token": token, "stop": stop}))
 
