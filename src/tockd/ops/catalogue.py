@@ -3,6 +3,7 @@
 from tockd.ops import (
     applying,
     control,
+    forecast,
     inspecting,
     jobs,
     repair,
@@ -19,6 +20,7 @@ from tockd.ops import (
 __all__ = [
     "applying",
     "control",
+    "forecast",
     "inspecting",
     "jobs",
     "repair",

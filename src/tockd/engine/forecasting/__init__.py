@@ -1,0 +1,1 @@
+"""Plays the site forward in memory. It only reads the store."""

@@ -1,0 +1,189 @@
+"""The operation that says what will run, and which deadlines would be missed."""
+
+import calendar
+import datetime
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from tockd.engine.engine import default_slots
+from tockd.engine.forecasting import sources, verdicts
+from tockd.engine.forecasting.foreseen import Foreseen
+from tockd.engine.forecasting.simulation import MAX_RUNS, Simulation
+from tockd.engine.transaction import Transaction
+from tockd.model.fields import Name, Shape, Text
+from tockd.model.timetable import Timetable
+from tockd.ops.lookup import job_named
+from tockd.ops.registry import operation
+from tockd.ops.service import Service
+from tockd.ops.views import time_view
+from tockd.timing.days import ONE_DAY
+from tockd.timing.instants import FIRST_YEAR, LAST_YEAR, SECOND, to_rfc3339
+from tockd.wire.errors import Invalid
+
+MAX_DAYS = 366
+
+_DAY = 86_400 * SECOND
+_LONGEST_LEAD_IN = 7 * _DAY
+_MOST_LISTED = 6  # of one job on one day
+_MOST_LISTED_ALONE = 1500
+_PERIOD = re.compile(r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?")
+
+
+class Period(Shape):
+    """Each end is a day, a month, `today` or `tomorrow`."""
+
+    first: Text = "today"
+    last: Text | None = None
+    job: Name | None = None
+
+
+@operation("site.forecast", "GET /forecast", "viewer", None)
+def forecast(service: Service, request: Period) -> Any:
+    """It needs the service only for the scheduler's slots."""
+    slots = service.engine.pool.slots if service.engine else default_slots()
+    return service.read(lambda tx: _forecast(tx, request, slots))
+
+
+@dataclass(slots=True)
+class _RunsOfDay:
+    listed: list[Foreseen] = field(default_factory=list)
+    outcomes: Counter[str] = field(default_factory=Counter)
+    first: float = float("inf")
+    last: int = 0
+
+
+def _forecast(tx: Transaction, request: Period, slots: int) -> Any:
+    days = Timetable((), tx.site.settings.zone, None)
+    first, last = _dates(request, datetime.date.fromisoformat(days.date_of(tx.now)))
+    start, end = days.start_of(str(first)), days.start_of(str(last + ONE_DAY))
+    only = job_named(tx, request.job).name if request.job else None
+    most_listed = _MOST_LISTED_ALONE if only and first == last else _MOST_LISTED
+    found: dict[tuple[str, str], _RunsOfDay] = {}
+
+    def report(run: Foreseen) -> None:
+        if start <= (at := max(_time_of(run), tx.now)) < end and only in (None, run.job):
+            if not (group := found.get(key := (days.date_of(at), run.name))):
+                group = found[key] = _RunsOfDay()
+            group.outcomes[run.outcome] += 1
+            group.first, group.last = min(group.first, at), max(group.last, at)
+            if len(group.listed) <= most_listed:
+                group.listed.append(run)
+
+    notes: list[str] = []
+    is_near = start - tx.now <= _LONGEST_LEAD_IN
+    simulation = Simulation(tx, tx.now if is_near else start - 3 * _DAY, slots, report)
+    simulation.asked_about = only
+    tables = sources.timetables(simulation, notes)
+    deadlines = sorted(
+        deadline
+        for name, table in tables.items()
+        if only in (None, name)
+        for deadline in verdicts.deadlines_of(simulation, name, table, str(first - ONE_DAY), str(last))
+        if deadline.at >= start
+    )
+    until = max([end, *(deadline.at for deadline in deadlines)])
+    if is_near:
+        sources.add_present_runs(simulation, notes)
+    sources.add_coming_runs(simulation, tables, until)
+    if stopped_at := simulation.play(until):
+        notes.append(f"the forecast stops on {days.date_of(stopped_at)}, at its limit of {MAX_RUNS:,} runs")
+    if let_go := simulation.followed_until:
+        names = ", ".join(sorted(let_go)[:5]) + (f" and {len(let_go) - 5:,} more" if len(let_go) > 5 else "")
+        since = days.date_of(min(let_go.values()))
+        notes.append(f"there are so many runs that these frequent jobs are counted only until {since}: {names}")
+    listed = [run for group in found.values() if len(group.listed) <= most_listed for run in group.listed]
+    listed.sort(key=lambda run: (_time_of(run), run.number))
+    return {
+        "first": str(first),
+        "last": str(last),
+        "timezone": str(days.zone),
+        "slots": slots,
+        "runs": [_run_view(simulation, run, days.date_of(max(_time_of(run), tx.now))) for run in listed],
+        "folded": [_fold_view(*key, found[key]) for key in sorted(found) if len(found[key].listed) > most_listed],
+        "deadlines": [_deadline_view(one, verdicts.judge(simulation, one, stopped_at)) for one in deadlines],
+        "stopped_at": time_view(stopped_at),
+        "notes": notes,
+    }
+
+
+def _dates(request: Period, today: datetime.date) -> tuple[datetime.date, datetime.date]:
+    first, last = _span(request.first, today)[0], _span(request.last or request.first, today)[1]
+    if last < today:
+        raise Invalid(f'{last} is over; "tockd runs" shows what has run')
+    if first > last:
+        raise Invalid(f"the first day, {first}, is after the last, {last}")
+    if (last - max(first, today)).days >= MAX_DAYS:
+        raise Invalid(f"that is more than the limit of {MAX_DAYS} days")
+    return max(first, today), last
+
+
+def _span(text: str, today: datetime.date) -> tuple[datetime.date, datetime.date]:
+    if named := {"today": today, "tomorrow": today + ONE_DAY}.get(text.strip().lower()):
+        return named, named
+    if not (found := _PERIOD.fullmatch(text.strip())):
+        raise Invalid(f'wants a day as YYYY-MM-DD, a month as YYYY-MM, today or tomorrow; got "{text}"')
+    year, month = int(found[1]), int(found[2])
+    if not FIRST_YEAR <= year <= LAST_YEAR:
+        raise Invalid(f'wants a year from {FIRST_YEAR} to {LAST_YEAR}; got "{text}"')
+    try:
+        day = datetime.date(year, month, int(found[3] or 1))
+    except ValueError:
+        raise Invalid(f'there is no such day or month as "{text}"') from None
+    return day, day if found[3] else day.replace(day=calendar.monthrange(year, month)[1])
+
+
+def _time_of(run: Foreseen) -> int:
+    return run.due_at if run.started_at is None else run.started_at
+
+
+def _seconds(run: Foreseen) -> float | None:
+    return None if run.outline.duration is None else run.outline.duration / SECOND
+
+
+def _run_view(simulation: Simulation, run: Foreseen, day: str) -> dict[str, Any]:
+    has_run = run.started_at is not None and run.outcome != "skipped"
+    ended_at = run.ended_at
+    if run.started_at is not None and ended_at is None and not run.outline.calls:  # after the period
+        ended_at = run.started_at + (run.outline.duration or 0)
+    return {
+        "day": day,
+        "name": run.name,
+        "job": run.job,
+        "id": run.run_id,
+        "date": run.date,
+        "cause": run.cause,
+        "due_at": to_rfc3339(run.due_at),
+        "starts_at": time_view(run.started_at) if has_run else None,
+        "ends_at": time_view(ended_at) if has_run and run.outline.duration is not None else None,
+        "usual_seconds": _seconds(run) if run.outline.needs_worker else None,
+        "outcome": run.outcome,
+        "reason": verdicts.why_not(simulation, run),
+        "waits_for": verdicts.waited_for(run),
+        "skipped_steps": run.outline.skipped_steps,
+        "unknown": run.doubt and run.doubt.text,
+    }
+
+
+def _fold_view(day: str, name: str, group: _RunsOfDay) -> dict[str, Any]:
+    return {
+        "day": day,
+        "name": name,
+        "count": group.outcomes.total(),
+        "outcomes": dict(group.outcomes),
+        "first_at": to_rfc3339(int(group.first)),
+        "last_at": to_rfc3339(group.last),
+        "usual_seconds": _seconds(group.listed[0]),
+    }
+
+
+def _deadline_view(deadline: verdicts.Deadline, verdict: verdicts.Verdict) -> dict[str, Any]:
+    return {
+        "job": deadline.job,
+        "date": deadline.date,
+        "at": to_rfc3339(deadline.at),
+        "verdict": verdict.word,
+        "reason": verdict.reason,
+        "succeeds_at": time_view(verdict.succeeds_at),
+    }
