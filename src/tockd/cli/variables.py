@@ -46,8 +46,7 @@ def _add(command: Command) -> int:
     command.add_argument("name", metavar="NAME")
     command.add_argument("amount", metavar="N", type=int, nargs="?", default=1)
     args = _with_conditions(command).parse()
-    request = {"assignments": [f"{args.name} += {args.amount}"], **given(args, "only_if")}
-    return _report(command, command.call("variable.update", request))
+    return _report(command, command.call("variable.add", given(args, "name", "amount", "only_if")))
 
 
 def _update(command: Command) -> int:

@@ -7,10 +7,11 @@ from tockd.engine import assigning
 from tockd.engine.scope import Scope
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import update
-from tockd.engine.waking import AFTER, LOAD, LOCK, VARIABLE, is_clear
+from tockd.engine.waking import AFTER, CHANGE, LOAD, LOCK, VARIABLE, blocker, is_clear, values_now
 from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.run import PAST_EVERYTHING, Lot, Run
+from tockd.model.slots import Slot, fill
 from tockd.store import runs, variables
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
@@ -34,11 +35,21 @@ def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -
         yield from _unmet(tx, (Need(AFTER, leader, run.date) for leader in definition.job.after if not run.attempt))
     if node.admission and not run.holding:
         scope = Scope(tx, run, node)
-        conditions = [] if is_forced else assigning.filled(scope, node.admission["wait_for"])
+        conditions = [] if is_forced else assigning.filled(scope, node.admission["wait_for"], awaited=True)
         yield from _unmet(tx, (Need(VARIABLE, term.name, [term.sign, term.value]) for term in conditions))
         yield from _unmet(tx, (Need(LOCK, name) for name in _locks(tx, scope, node)))
     if node.load and not is_forced:
         yield from _unmet(tx, iter([Need(LOAD, "", node.load)]))
+
+
+def blocker_for(tx: Transaction, node: Node, need: Need, queue: str) -> str:
+    """What to park a run under."""
+    slots: list[Slot] = []
+    if need.kind == VARIABLE and node.admission:
+        fill(node.admission["wait_for"], slots.append)
+    if read := {reference[1] for slot in slots for reference in slot.source.references if reference[0] == "vars"}:
+        return blocker(CHANGE, "", values_now(tx, {need.name, *read}), queue)
+    return blocker(*need, queue)
 
 
 def _unmet(tx: Transaction, needs: Iterator[Need]) -> Iterator[Need]:

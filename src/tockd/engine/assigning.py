@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from tockd.engine.scope import Scope
 from tockd.engine.transaction import Transaction
-from tockd.engine.waking import LOCK, VARIABLE
+from tockd.engine.waking import CHANGE, LOCK, VARIABLE
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict
 from tockd.model.run import Run
-from tockd.model.states import SKIPPED
+from tockd.model.states import FAILED, SKIPPED, SUCCEEDED
 from tockd.model.variables import EXIT_CODE, SIGNAL, Term, Value, typed
 from tockd.store import variables
 from tockd.wire.errors import Error, Invalid
@@ -18,12 +19,13 @@ from tockd.wire.errors import Error, Invalid
 Change = tuple[Term, Value | None, Value]  # with the value before and after
 
 
-def filled(scope: Scope, terms: Iterable[list[Any]]) -> list[Term]:
+def filled(scope: Scope, terms: Iterable[list[Any]], awaited: bool = False) -> list[Term]:
+    found = [
+        Term(name, sign, value if isinstance(value, int | str) else typed(scope.fill(value)))
+        for name, sign, value in terms
+    ]
     try:
-        return [
-            Term(name, sign, value if isinstance(value, int | str) else typed(scope.fill(value)))
-            for name, sign, value in terms
-        ]
+        return [term.awaitable() for term in found] if awaited else found
     except ValueError as error:
         raise Invalid(str(error)) from None
 
@@ -50,11 +52,14 @@ def apply(tx: Transaction, changes: Iterable[Change], run_id: int | None) -> Non
 def put(tx: Transaction, name: str, value: Value | None, run_id: int | None) -> None:
     variables.put(tx.db, name, value, tx.actor, tx.now, run_id)
     tx.record("variable.removed" if value is None else "variable.set", variable=name, value=value, run=run_id)
-    tx.stirred.add((VARIABLE, name))
+    tx.stirred |= {(VARIABLE, name), (CHANGE, "")}
 
 
-def let_go(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> list[str]:
-    """At a run's end: frees its locks, undoes `while_running`, and makes its end assignments. Returns what failed."""
+def let_go(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> tuple[Verdict, list[str]]:
+    """At a run's end: frees its locks, undoes `while_running`, and makes its end assignments.
+
+    Returns what failed, and the verdict: a run whose followers have not been told of its success has not succeeded.
+    """
     held, faults = json.loads(run.holding or "{}"), []
     for name in held.get("locks", ()):
         variables.free_lock(tx.db, name, run.id)
@@ -66,18 +71,30 @@ def let_go(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> list[str]
             put(tx, term[0], Term(*term).undone(before, after, variables.get(tx.db, term[0])), run.id)
         except ValueError as error:
             faults.append(f"set.while_running was not undone: {error}")
-    # End assignments that answer `start` ones would upset the count of a run that never started.
-    if node.admission and (run.holding or not node.admission["start"]):
-        known = {EXIT_CODE: verdict.exit_code or 0, SIGNAL: verdict.signal or 0}
-        if verdict.exit_code is None and verdict.state != "succeeded":
-            known[EXIT_CODE] = 128 + verdict.signal if verdict.signal else 1
-        try:
-            terms = [
-                [name, sign, known.get(value, value)] for name, sign, value in node.admission.get(verdict.state, ())
-            ]
-            apply(tx, work_out(tx, filled(Scope(tx, run, node), terms)), run.id)
-        except Error as error:
-            faults.append(f"set.{verdict.state} changed nothing: {error}")
+    if not (faults and verdict.state == SUCCEEDED):
+        faults += _assign_at_end(tx, run, node, verdict)
+    if faults and verdict.state == SUCCEEDED:
+        verdict = verdict._replace(state=FAILED, reason="assignment", error=faults[0], repeatable=False)
+        faults += _assign_at_end(tx, run, node, verdict)
     for fault in faults:
         tx.record("run.assignment_failed", runs=[[run.id, run.id]], error=fault)
-    return faults
+    return verdict, faults
+
+
+def _assign_at_end(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> list[str]:
+    # End assignments that answer `start` ones would upset the count of a run that never started.
+    if not node.admission or (node.admission["start"] and not run.holding):
+        return []
+    known = {EXIT_CODE: verdict.exit_code or 0, SIGNAL: verdict.signal or 0}
+    if verdict.exit_code is None and verdict.state != SUCCEEDED:
+        known[EXIT_CODE] = 128 + verdict.signal if verdict.signal else 1
+    terms = [
+        [name, sign, known.get(value, value) if isinstance(value, str) else value]
+        for name, sign, value in node.admission.get(verdict.state, ())
+    ]
+    scope = Scope(tx, replace(run, attempt=max(run.attempt - 1, 0)), node)  # a scope looks to the coming attempt
+    try:
+        apply(tx, work_out(tx, filled(scope, terms)), run.id)
+    except Error as error:
+        return [f"set.{verdict.state} changed nothing: {error}"]
+    return []

@@ -6,7 +6,7 @@ from enum import Enum
 from functools import partial
 
 from tockd.config.sealing import Unsealable
-from tockd.engine.admission import OVERLAP, Entry, Need, unmet_needs
+from tockd.engine.admission import OVERLAP, Entry, Need, blocker_for, unmet_needs
 from tockd.engine.aftermath import follow_through
 from tockd.engine.ending import OUT_OF_TIME, finish, unusable
 from tockd.engine.lanes import Lane, Lanes
@@ -18,7 +18,6 @@ from tockd.engine.scope import Scope
 from tockd.engine.starting import NEED_NO_WORKER, cannot_start, start
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition
-from tockd.engine.waking import blocker
 from tockd.engine.workers import Worker
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict, closed
@@ -59,6 +58,9 @@ def _claim_once(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
     starts: list[tuple[int, Start]] = []
     backlog = Backlog.NONE
     for looked_at, (lane, _) in enumerate(lanes.in_order(wanted), start=1):
+        if tx.handed_on and lane.woken_from not in tx.handed_on and looked_at > 1:
+            backlog = Backlog.MORE  # the next waiter, who is yet to be woken, may rank above this run
+            break
         run = lane.front()
         pool.suspect = run.id
         if begin := _take(tx, pool, lane, run):
@@ -127,7 +129,7 @@ def _park(tx: Transaction, lane: Lane, run: Run, node: Node, need: Need) -> None
         lane.park(line.after_job(run.job_id or 0))
         return
     give_up_at = tx.now + round(node.wait_timeout * SECOND) if node.wait_timeout else None
-    lane.park(line.CONDITION, blocker(*need, run.queue), give_up_at)
+    lane.park(line.CONDITION, blocker_for(tx, node, need, lane.queue), give_up_at)
     tx.timers_changed = tx.timers_changed or give_up_at is not None
 
 

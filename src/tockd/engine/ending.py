@@ -54,12 +54,13 @@ def end_now(tx: Transaction, run: Run, verdict: Verdict, **values: str | None) -
 def finish(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying | None = None, **changes: object) -> None:
     run = lot.run
     _drop_alarm(tx, run)
-    told = {"reason": verdict.reason, "exit_code": verdict.exit_code, "signal": verdict.signal, "error": verdict.error}
-    changes |= {name: value for name, value in told.items() if value != getattr(run, name)}
     messages = [{"level": "warn", "text": text} for text in verdict.warnings]
     if (node := tx.definition(run.definition).node(run.path)).admission or run.holding:
-        messages += [{"level": "error", "text": fault} for fault in let_go(tx, run, node, verdict)]
+        verdict, faults = let_go(tx, run, node, verdict)
+        messages += [{"level": "error", "text": fault} for fault in faults]
         changes["holding"] = None
+    told = {"reason": verdict.reason, "exit_code": verdict.exit_code, "signal": verdict.signal, "error": verdict.error}
+    changes |= {name: value for name, value in told.items() if value != getattr(run, name)}
     if messages:
         changes["messages"] = to_json(messages)
     transition(tx, lot, verdict.state, times, **changes)

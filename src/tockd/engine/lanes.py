@@ -25,7 +25,7 @@ class Lane:
         self.room = room = 0 if switches.paused else room
         self.limited = room != math.inf
         self._tx = tx
-        self._queue = queue
+        self.queue = queue
         self._root_id = root_id
         self._entries: deque[Entry] = deque()
         self._read = 0
@@ -40,13 +40,18 @@ class Lane:
         """The run that stands for the next entry."""
         while not self._entries and not self._read_all:
             limit = max(likely_wanted, min(self._read, 500)) + 1
-            page = line.ready(self._tx.db, self._queue, self._root_id, limit, self._read)
+            page = line.ready(self._tx.db, self.queue, self._root_id, limit, self._read)
             self._read += len(page)
             self._read_all = len(page) < limit
             # On PostgreSQL a submit can commit between two pages, which pushes the end of one into the next.
             self._entries += [entry for entry in page if entry.last.id not in self._seen]
             self._seen.update(entry.last.id for entry in page)
         return self._entries[0].last if self._entries else None
+
+    @property
+    def woken_from(self) -> str | None:
+        """The condition that the front was last parked under."""
+        return self._entries[0].blocker
 
     def front(self) -> Run:
         """The very run that `take` would begin with."""
@@ -91,10 +96,10 @@ class Lane:
         for parked in self._parked:
             line.park(tx.db, *parked)
         if switches.rate and not switches.paused:
-            next_at = switches.next_at or 0
-            if self._has_started_any:
-                next_at = tx.now + math.ceil(seconds_between_starts(switches.rate) * SECOND)
-                queues.save(tx.db, self._queue, queues.get(tx.db, self._queue)._replace(next_at=next_at))
+            next_at, latest = switches.next_at or 0, tx.now + math.ceil(seconds_between_starts(switches.rate) * SECOND)
+            if self._has_started_any or next_at > latest:  # the latter when the rate has been raised
+                next_at = latest
+                queues.save(tx.db, self.queue, queues.get(tx.db, self.queue)._replace(next_at=next_at))
             if next_at > tx.now:
                 tx.rate_allows_at = min(tx.rate_allows_at, next_at)
 

@@ -4,6 +4,7 @@ from tockd.engine.ending import finish
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import leave_line
+from tockd.engine.waking import is_open
 from tockd.model.outcome import TIMEOUT, Verdict
 from tockd.model.run import Lot
 from tockd.model.states import ABORTED
@@ -23,6 +24,17 @@ def fire_timers(tx: Transaction) -> None:
             line.drop(tx.db, [group_id])
             stop(tx, runs.get(tx.db, group_id), TIMEOUT)
     for run_id in line.given_up(tx.db, tx.now, _MOST_IN_TURN):
-        if leave_line(tx, run := runs.get(tx.db, run_id)):
-            finish(tx, Lot.of(run), _WAITED_TOO_LONG)
+        _give_up(tx, run_id)
     tx.timers_changed = True
+
+
+def _give_up(tx: Transaction, run_id: int) -> None:
+    entry = line.holding(tx.db, run_id)
+    if not entry or entry[2] != line.CONDITION:
+        return
+    if is_open(tx, entry[3]):  # what it waited for has come, and only its turn to be woken had not
+        line.unblock_entry(tx.db, entry[1])
+        tx.made_ready()
+    else:
+        leave_line(tx, run := runs.get(tx.db, run_id))
+        finish(tx, Lot.of(run), _WAITED_TOO_LONG)

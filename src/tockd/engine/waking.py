@@ -5,24 +5,39 @@ thousand runs on one semaphore cost one wake each, and a change that clears noth
 """
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from tockd.engine.transaction import Transaction
 from tockd.model.variables import Term
 from tockd.store import claims, job_dates, line, variables
+from tockd.store.definitions import digest_of
 from tockd.wire.framing import to_json
 
 VARIABLE, LOCK, AFTER, LOAD = "variable", "lock", "after", "load"
+CHANGE = "change"  # for a condition whose value is made from other variables, and so moves with them
 
 
-def blocker(kind: str, name: str, detail: Any, queue: str | None) -> str:
+def blocker(kind: str, name: str, detail: Any, queue: str) -> str:
     """By queue too, or a woken run in a full queue would keep another queue's waiting."""
     return to_json([kind, name, detail, queue])
+
+
+def values_now(tx: Transaction, names: Iterable[str]) -> list[Any]:
+    """The detail of a `CHANGE`."""
+    names = sorted(names)
+    return [names, digest_of(to_json([variables.get(tx.db, name) for name in names]))]
+
+
+def is_open(tx: Transaction, key: str) -> bool:
+    return is_clear(tx, *json.loads(key)[:3])
 
 
 def is_clear(tx: Transaction, kind: str, name: str, detail: Any) -> bool:
     if kind == VARIABLE:
         return Term(name, *detail).holds(variables.get(tx.db, name))
+    if kind == CHANGE:
+        return bool(values_now(tx, detail[0]) != detail)
     if kind == LOCK:
         return variables.lock_holder(tx.db, name) is None
     if kind == AFTER:
@@ -39,12 +54,12 @@ def wake_the_cleared(tx: Transaction) -> None:
     tx.stirred.clear()
     tx.handed_on.clear()
     for key, count in wanted.items():
-        if is_clear(tx, *json.loads(key)[:3]) and line.unblock(tx.db, key, count):
+        if is_open(tx, key) and line.unblock(tx.db, key, count):
             tx.made_ready()
 
 
 def wake_tree(tx: Transaction, root_id: int) -> None:
     """For a lone engine: the waiter that was woken before its own may be one that no scheduler is there to start."""
     for last_id, key in line.blocked_in_tree(tx.db, root_id):
-        if is_clear(tx, *json.loads(key)[:3]):
+        if is_open(tx, key):
             line.unblock_entry(tx.db, last_id)

@@ -12,11 +12,13 @@ from tockd.model.fields import Shape, as_list
 Value = int | str
 
 MAX_VALUE_LENGTH = 10_000
+_MAX_AWAITED_LENGTH = 200  # it is part of a key in the store's index
 EXIT_CODE, SIGNAL = "$exit_code", "$signal"
 
 _LARGEST = 2**63 - 1
 _NAME = r"[A-Za-z_][\w.]{0,199}"
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_OTHER_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
 _CONDITION = re.compile(rf"\s*({_NAME})\s*(==|!=|<=|>=|=|<|>)(?![=<>!])\s*(.*?)\s*", re.ASCII | re.DOTALL)
 _ASSIGNMENT = re.compile(rf"\s*({_NAME})\s*([-+*/%]?=)(?!=)\s*(.*?)\s*", re.ASCII | re.DOTALL)
 _JOINED = re.compile(rf"\s(and|or|&&|\|\|)\s+{_NAME}\s*[=<>!]", re.IGNORECASE)
@@ -30,8 +32,6 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
 
 def typed(text: str) -> Value:
     """A whole number as it would be printed is a number. `007` and `1.10` stay text."""
-    if len(text) > MAX_VALUE_LENGTH:
-        raise ValueError(f"a variable holds at most {MAX_VALUE_LENGTH:,} characters")
     return int(text) if _WHOLE_NUMBER.fullmatch(text) and abs(int(text)) <= _LARGEST else text
 
 
@@ -53,9 +53,16 @@ class Term(NamedTuple):
             return type(current) is type(self.value) and _ORDERINGS[self.sign](current, self.value)
         return (str(current) == str(self.value)) == (self.sign == "=")
 
+    def awaitable(self) -> "Term":
+        if len(str(self.value)) > _MAX_AWAITED_LENGTH:
+            raise ValueError(f"{self.name}: a condition's value has at most {_MAX_AWAITED_LENGTH} characters")
+        return self
+
     def applied_to(self, current: Value | None) -> Value:
         """Arithmetic takes a variable that does not exist as 0. Division drops the remainder, towards zero."""
         if self.sign == "=":
+            if len(str(self.value)) > MAX_VALUE_LENGTH:
+                raise ValueError(f"{self.name}: a variable holds at most {MAX_VALUE_LENGTH:,} characters")
             return self.value
         left, right = 0 if current is None else current, self.value
         if isinstance(left, str) or isinstance(right, str):
@@ -88,7 +95,10 @@ def parse_condition(text: Any) -> Term:
         raise ValueError(f'wants a name, one of = != < <= > >=, and a value, as in "feed_ready = Yes"; got "{text}"')
     if _JOINED.search(found[3]) and found[3][0] not in "'\"":
         raise ValueError(f'"{text}" is several conditions; give them as a list, and all must hold')
-    return _term(found)
+    term = _term(found)
+    if term.sign in _ORDERINGS and isinstance(term.value, str) and _OTHER_NUMBER.fullmatch(found[3][:100]):
+        raise ValueError(f'"{text}" would compare text, where 10 is below 9; write a plain whole number, or quote it')
+    return term if "{{" in found[3] else term.awaitable()
 
 
 def parse_assignment(text: Any) -> Term:

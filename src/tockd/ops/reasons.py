@@ -10,7 +10,7 @@ from tockd.engine.transaction import Transaction
 from tockd.engine.waking import AFTER, LOCK, VARIABLE
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD, RUNNING
-from tockd.model.variables import Term
+from tockd.model.variables import Term, typed
 from tockd.store import claims, line, listings, queues, runs, variables
 from tockd.timing.instants import to_rfc3339
 from tockd.wire.errors import Error
@@ -46,7 +46,7 @@ def reasons_of(tx: Transaction, run: Run) -> list[Reason]:
             reasons += [_of_need(tx, run, need) for need in unmet_needs(tx, run, definition, definition.node(run.path))]
         except Error as error:
             reasons.append(Reason("fault", f"nothing: it will fail, as {error}"))
-        reasons += _of_queue(tx, run.queue) if run.queue and not run.forced else []
+        reasons += _of_queue(tx, run.queue, force) if run.queue and not run.forced else []
     return reasons or [Reason("slot", FREE_SLOT)]
 
 
@@ -71,19 +71,23 @@ def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
     if kind == OVERLAP:
         return Reason(kind, f"run {detail} of the same job to end", f"tockd release --force {run.id}", detail)
     in_use, ceiling = claims.load_of(tx.db, tx.site.home_id), tx.site.settings.load
-    return Reason(
-        kind, f"room for its load of {detail} ({in_use} of {ceiling} is in use)", f"tockd release --force {run.id}"
-    )
+    is_too_heavy = ceiling is not None and detail > ceiling
+    now = f"config.yaml allows only {ceiling} in all" if is_too_heavy else f"{in_use} of {ceiling} is in use"
+    return Reason(kind, f"room for its load of {detail} ({now})", f"tockd release --force {run.id}")
 
 
 def _assignment_for(term: Term) -> str | None:
     value = term.value if term.sign in ("=", "<=", ">=") else None
     if isinstance(term.value, int) and value is None:
         value = term.value + (-1 if term.sign == "<" else 1)
-    return None if value is None else f"tockd var set {term.name} {shlex.quote(str(value))}"
+    if value is None or not str(value).isprintable() or not term.holds(typed(str(value))):
+        return None
+    no_option = "-- " if isinstance(value, str) and value.startswith("-") else ""
+    return f"tockd var set {no_option}{term.name} {shlex.quote(str(value))}"
 
 
-def _of_queue(tx: Transaction, name: str) -> list[Reason]:
+def _of_queue(tx: Transaction, name: str, force: str) -> list[Reason]:
+    """More room in the queue would go to whichever run is first in it, so only `force` is sure to free this one."""
     switches, quoted = queues.get(tx.db, name).over(tx.site.settings.queue(name)), shlex.quote(name)
     reasons = []
     if switches.paused:
@@ -93,8 +97,8 @@ def _of_queue(tx: Transaction, name: str) -> list[Reason]:
         ids = f" (running: {', '.join(str(other.id) for other in reversed(running))})" if running else ""
         text = f'room in the queue "{name}", whose limit is {switches.limit}{ids}'
         only = running[0].id if switches.limit == 1 and running else None
-        reasons.append(Reason("limit", text, f"tockd queue set {quoted} --limit {switches.limit + 1}", only))
+        reasons.append(Reason("limit", text, force, only))
     if switches.rate and (switches.next_at or 0) > tx.now:
         text = f'its turn in the queue "{name}", whose rate is {switches.rate}'
-        reasons.append(Reason("rate", text, f"tockd queue set {quoted} --rate RATE"))
+        reasons.append(Reason("rate", text, force))
     return reasons

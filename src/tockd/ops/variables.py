@@ -46,6 +46,10 @@ class Update(Guarded):
     assignments: Annotated[Assignments, Field(min_length=1)]
 
 
+class Add(OneVariable, Guarded):
+    amount: int = 1
+
+
 @operation("variable.set", "PUT /variables/{name}", "operator", Access.WRITE)
 def set_variable(tx: Transaction, request: SetVariable) -> Any:
     is_taken = request.only_if_new and variables.get(tx.db, request.name) is not None
@@ -53,6 +57,11 @@ def set_variable(tx: Transaction, request: SetVariable) -> Any:
     if reply["changed"] and request.description:
         variables.describe(tx.db, request.name, request.description)
     return reply
+
+
+@operation("variable.add", "POST /variables/{name}/add", "operator", Access.WRITE)
+def add_to_variable(tx: Transaction, request: Add) -> Any:
+    return request.change(tx, [Term(request.name, "+=", request.amount)], [])
 
 
 @operation("variable.update", "POST /variables/update", "operator", Access.WRITE)
@@ -83,7 +92,7 @@ class ChangePage(Shape):
     limit: Annotated[int, Field(ge=1, le=100_000)] = 50
 
 
-@operation("variable.log", "GET /variables/changes", "viewer", Access.READ)
+@operation("variable.log", "GET /variable-changes", "viewer", Access.READ)
 def variable_log(tx: Transaction, request: ChangePage) -> Any:
     """The latest changes, oldest first. A removal has the value null."""
     found = variables.changes(tx.db, request.name, request.limit)
