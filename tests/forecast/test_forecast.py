@@ -168,7 +168,7 @@ def test_minutely_jobs_do_not_crowd_out_the_end_of_a_month(quiet, monkeypatch):
     apply(quiet, tick={"schedule": "* * * * *"}, monthly={"schedule": "0 6 30 * *"})
     seen = forecast(quiet, "2027-04")
     assert [run["starts_at"] for run in seen["runs"]] == ["2027-04-30T06:00:00Z"]
-    assert "counted only until 2027-03-29: tick" in seen["notes"][0]
+    assert "counted only until 2027-04-01: tick" in seen["notes"][0]
 
 
 def test_past_its_limit_it_stops_and_says_so(quiet, monkeypatch):

@@ -74,7 +74,7 @@ def _forecast(tx: Transaction, request: Period, slots: int) -> Any:
     notes: list[str] = []
     is_near = start - tx.now <= _LONGEST_LEAD_IN
     simulation = Simulation(tx, tx.now if is_near else start - 3 * _DAY, slots, report)
-    simulation.asked_about = only
+    simulation.asked_about, simulation.shown_from = only, start
     tables = sources.timetables(simulation, notes)
     deadlines = sorted(
         deadline

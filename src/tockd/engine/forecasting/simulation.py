@@ -33,6 +33,7 @@ class Simulation:
         self.latest: dict[tuple[str, str], Foreseen] = {}  # by job and date: its first success, or else its last run
         self.followers: dict[str, list[str]] = {name: job_dates.followers(tx.db, name) for name in self.jobs}
         self.followed_until: dict[str, int] = {}  # frequent jobs that were let go: see `sources`
+        self.shown_from = now
         self.asked_about: str | None = None
         self._report = report
         self._history = History(tx.db)

@@ -104,9 +104,15 @@ def _fire(simulation: Simulation, name: str, timetable: Timetable, instant: int,
     run = simulation.new_run(name, timetable.date_of(instant), due_at, "schedule")
     run.is_scheduled = True
     simulation.submit(run, run.outline.job.overlap or schedule.default_overlap)
-    is_crowded = simulation.made > CROWDED_AFTER and name != simulation.asked_about and _stands_alone(simulation, run)
-    if is_crowded and (coming := timetable.after(instant)) and coming[0] - instant <= _FREQUENT:
+    is_early = instant < simulation.shown_from - _FREQUENT
+    is_crowded = simulation.made > CROWDED_AFTER and name != simulation.asked_about
+    coming = (is_early or is_crowded) and _stands_alone(simulation, run) and timetable.after(instant)
+    if not coming or coming[0] - instant > _FREQUENT:
+        _plan_next(simulation, name, timetable, instant)
+    elif is_crowded:
         simulation.followed_until[name] = instant  # so that the rest of a long period is still reached
+    elif (run.outline.duration or 0) < coming[0] - instant:  # runs that leave no backlog need no lead-in
+        _plan_next(simulation, name, timetable, simulation.shown_from - _FREQUENT)
     else:
         _plan_next(simulation, name, timetable, instant)
 
@@ -115,7 +121,7 @@ def _stands_alone(simulation: Simulation, run: Foreseen) -> bool:
     """Whether it bears on no deadline and no other job, but for its slot."""
     outline, switches = run.outline, simulation.resources.switches(run.queue or "")
     has_ties = simulation.followers[run.name] or outline.locks or outline.calls or switches.limit or switches.rate
-    return not has_ties and outline.job.deadline is None
+    return not (has_ties or outline.job.after or switches.paused) and outline.job.deadline is None
 
 
 def _assume(simulation: Simulation, name: str, date: str, cause: str) -> None:
