@@ -69,3 +69,11 @@ def test_from_names_the_bad_line_and_stores_nothing(served):
 def test_a_far_time_is_refused_or_can_be_listed(served, delay):
     assert served.tockd("submit", "--at", delay, "--", "true", status=None).returncode in (0, 2)
     served.tockd("ls")
+
+
+def test_an_option_after_the_command_is_refused_unless_it_is_passed_on(served):
+    for late in (["--queue", "slow"], ["--lock=a"]):
+        assert "comes after the command" in served.tockd("submit", "echo", "hi", *late, status=2).stderr
+    assert served.client.count() == 0
+    run_id = int(served.tockd("submit", "--", "echo", "--lock=a").stdout)
+    assert served.client.run(run_id).wait(30).log() == b"--lock=a\n"

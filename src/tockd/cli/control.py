@@ -59,7 +59,9 @@ def hold(command: Command) -> None:
 
 
 def release(command: Command) -> None:
-    command.add_argument("--force", action="store_true", help="start now, whatever its time, queue or conditions say")
+    command.add_argument(
+        "--force", action="store_true", help="start now, whatever its time, queue or conditions say (locks hold)"
+    )
     ids, args = _ids(command)
     _show_states(command, command.call("run.release", {"ids": ids, "force": args.force}))
 

@@ -13,6 +13,7 @@ from tockd.cli.progress import Display, LiveDisplay, PlainDisplay
 from tockd.client.following import Follower
 from tockd.client.transports import DirectTransport, LocalTransport, NoScheduler
 from tockd.jobfile.load import LoadedJob, load_jobs
+from tockd.model.hooks import HOOK_QUEUE
 from tockd.model.job import STORED_JOB_KEYS
 from tockd.wire.errors import Invalid, did_you_mean
 
@@ -105,6 +106,9 @@ class _Driver:
 
     def __exit__(self, *raised: Any) -> None:
         self._closing.__exit__(*raised)
+        for hook in self._local.call("run.list", {"queue": HOOK_QUEUE}) if self._lone and not raised[0] else ():
+            if hook["id"] > self._run_id and hook["state"] != "succeeded":
+                note(f"not delivered, until a scheduler tries again: {hook['name']} (tockd show {hook['id']})")
 
 
 def _follow(

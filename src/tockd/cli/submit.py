@@ -39,7 +39,7 @@ def submit(command: Command) -> None:
     command.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     args = command.parse()
     words = args.words[1:] if args.words[:1] == ["--"] else args.words
-    if words is args.words and (late := next((word for word in words if word in _OWN_OPTIONS), None)):
+    if words is args.words and (late := next((word for word in words if word.partition("=")[0] in _OWN_OPTIONS), None)):
         raise Invalid(f'{late} comes after the command; put it before, or put "--" before the command to pass it on')
     options = given(args, *_JOB_KEYS, *(key for key in START_KEYS if key != "delay"))
     for stage, colon, assignment in (text.partition(":") for text in args.set or ()):
