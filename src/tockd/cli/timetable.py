@@ -21,9 +21,7 @@ def next(command: Command) -> None:
     command.add_argument("-n", dest="count", metavar="N", type=int, help="how many (default 5)")
     args = command.parse()
     request, timing = given(args, "after", "count"), given(args, "timezone", "calendar")
-    if args.what.startswith("@") or len(args.what.split()) >= 5 or "*" in args.what:
-        timing["schedule"] = args.what
-    elif os.path.isfile(args.what) or args.what.lower().endswith((".yaml", ".yml", ".json")):
+    if os.path.isfile(args.what) or args.what.lower().endswith((".yaml", ".yml", ".json")):
         from pathlib import Path
 
         from tockd.cli.run import one_job
@@ -32,6 +30,8 @@ def next(command: Command) -> None:
         timing = {
             key: mapping[key] for key in ("schedule", "timezone", "calendar", "day_starts") if key in mapping
         } | timing
+    elif args.what.startswith("@") or len(args.what.split()) >= 5 or "*" in args.what:
+        timing["schedule"] = args.what
     else:
         request["name"] = args.what
     coming = command.call("schedule.next", request | {"timing": timing})

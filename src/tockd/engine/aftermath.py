@@ -2,7 +2,7 @@
 
 from tockd.engine import hooks
 from tockd.engine.creating import create, mark_skipped
-from tockd.engine.schedules import run_of, start_run
+from tockd.engine.schedules import pause_schedule, run_of, start_run
 from tockd.engine.transaction import Happening, Transaction
 from tockd.engine.waking import AFTER, wake_the_cleared
 from tockd.model.run import Run
@@ -24,9 +24,10 @@ def follow_through(tx: Transaction) -> None:
 
 
 def _run_ended(tx: Transaction, happening: Happening, run: Run) -> None:
-    job = jobs.with_id(tx.db, run.job_id) if run.job_id else None
+    is_trial = tx.definition(run.definition).origin.context  # it says nothing about the job's real work
+    job = jobs.with_id(tx.db, run.job_id) if run.job_id and not is_trial else None
     if run.state == SUCCEEDED:
-        recovered = job.failures > 0 if job else run.resumed_at_attempt > 0
+        recovered = job.failures != 0 if job else run.resumed_at_attempt > 0
         if run.reason != "marked":
             hooks.deliver(tx, happening, ["recovered", "succeeded"] if recovered else ["succeeded"])
         if job:
@@ -35,7 +36,7 @@ def _run_ended(tx: Transaction, happening: Happening, run: Run) -> None:
     elif run.state in (FAILED, ABORTED):
         hooks.deliver(tx, happening, ["failed"])
         if job:
-            _count_failures(tx, job, job.failures + 1)
+            _count_failures(tx, job, max(job.failures, 0) + 1)
 
 
 def _count_failures(tx: Transaction, job: StoredJob, failures: int) -> None:
@@ -43,15 +44,15 @@ def _count_failures(tx: Transaction, job: StoredJob, failures: int) -> None:
         job.failures = failures
         most = tx.definition(job.definition).job.pause_after_failures
         if most and failures >= most and not job.paused:
-            job.paused, job.next_at, job.pause_reason = 1, None, f"it failed {failures} times in a row"
+            pause_schedule(tx, job, f"it failed {failures} times in a row")
             tx.record("job.paused", job=job.name, reason=job.pause_reason)
         jobs.save(tx.db, job)
 
 
 def _let_followers_go(tx: Transaction, leader: str, run: Run) -> None:
     job_dates.note(tx.db, leader, run.date, "succeeded_at", run.ended_at or tx.now)
+    tx.stirred.add((AFTER, leader))  # a waiting run may have a definition that its job has since left
     for name in job_dates.followers(tx.db, leader):
-        tx.stirred.add((AFTER, leader))
         if not (job := jobs.find(tx.db, name)) or job_dates.get(tx.db, name, run.date).fired_at:
             continue
         definition = tx.definition(job.definition)

@@ -2,35 +2,27 @@
 
 import datetime
 
-from tockd.engine.timetables import timetable_of
+from tockd.engine.timetables import timetable_of, zone_of
 from tockd.engine.transaction import Happening, Transaction
 from tockd.model.definition import Definition
 from tockd.model.timetable import Timetable
 from tockd.store import job_dates, jobs
 from tockd.store.jobs import StoredJob
-from tockd.timing.instants import SECOND
 from tockd.wire.errors import Invalid
 
 _MOST_IN_TURN = 200
-_LONGEST_CHAIN = 20
-_TRY_AGAIN_AFTER = 600 * SECOND
 
 
 def check_deadlines(tx: Transaction) -> None:
     for job in jobs.past_deadline(tx.db, tx.now, _MOST_IN_TURN):
         definition, date = tx.definition(job.definition), job.deadline_date or ""
-        try:
-            timetable = timetable_of(tx, definition, job.shifted_to)
-        except Invalid:  # its calendar is gone, which its schedule reports
-            job.deadline_at = tx.now + _TRY_AGAIN_AFTER
-        else:
-            succeeded_at = job_dates.get(tx.db, job.name, date).succeeded_at
-            in_time = succeeded_at is not None and succeeded_at <= (job.deadline_at or 0)
-            if not in_time and is_expected(tx, definition, timetable, date):
-                job_dates.note(tx.db, job.name, date, "late_at", tx.now)
-                tx.record("job.late", job=job.name, date=date)
-                tx.happenings.append(Happening("late", job.definition, job.name, date))
-            _aim_at(job, definition, timetable, _day_after(date))
+        timetable, day = _timetable(tx, job, definition), job_dates.get(tx.db, job.name, date)
+        in_time = day.succeeded_at is not None and day.succeeded_at <= (job.deadline_at or 0)
+        if not in_time and not day.late_at and is_expected(tx, definition, timetable, date):
+            job_dates.note(tx.db, job.name, date, "late_at", tx.now)
+            tx.record("job.late", job=job.name, date=date)
+            tx.happenings.append(Happening("late", job.definition, job.name, date))
+        _aim_at(job, definition, timetable, _day_after(date))
         jobs.save_instants(tx.db, job)
     tx.timers_changed = True
 
@@ -56,21 +48,31 @@ def deadline_on(definition: Definition, timetable: Timetable, date: str) -> int 
     return timetable.time_on(_day_after(date), time_of_day) if first and instant <= first else instant
 
 
-def is_expected(tx: Transaction, definition: Definition, timetable: Timetable, date: str, depth: int = 0) -> bool:
+def is_expected(tx: Transaction, definition: Definition, timetable: Timetable, date: str) -> bool:
     """Whether the job should run for that date: its schedule says so, or its calendar and the jobs that it follows."""
-    if definition.job.schedule:
-        return next(timetable.instants_on(date), None) is not None
-    if definition.job.calendar and not timetable.calendar_or_weekdays.is_open(datetime.date.fromisoformat(date)):
-        return False
-    for name in definition.job.after if depth < _LONGEST_CHAIN else ():
-        if leader := jobs.find(tx.db, name):
-            theirs = tx.definition(leader.definition)
-            try:
-                if not is_expected(tx, theirs, timetable_of(tx, theirs, leader.shifted_to), date, depth + 1):
-                    return False
-            except Invalid:
-                continue
+    to_ask, seen = [(definition, timetable)], set[str]()
+    while to_ask:
+        definition, timetable = to_ask.pop()
+        if definition.job.schedule:
+            if next(timetable.instants_on(date), None) is None:
+                return False
+        elif timetable.calendar and not timetable.calendar.is_open(datetime.date.fromisoformat(date)):
+            return False
+        else:
+            for name in set(definition.job.after) - seen:
+                seen.add(name)
+                if leader := jobs.find(tx.db, name):
+                    theirs = tx.definition(leader.definition)
+                    to_ask.append((theirs, _timetable(tx, leader, theirs)))
     return True
+
+
+def _timetable(tx: Transaction, job: StoredJob, definition: Definition) -> Timetable:
+    try:
+        return timetable_of(tx, definition, job.shifted_to)
+    except Invalid:  # its calendar is gone, and an alert on a holiday is better than none on a working day
+        given = definition.job
+        return Timetable(given.schedule, zone_of(tx, definition), None, given.day_starts, job.shifted_to)
 
 
 def _aim_at(job: StoredJob, definition: Definition, timetable: Timetable, date: str) -> bool:

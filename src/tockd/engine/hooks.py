@@ -1,5 +1,6 @@
 """Makes the runs that deliver hooks, in the transaction that stores what they tell of."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from tockd.engine.creating import create, draft
@@ -21,7 +22,8 @@ def deliver(tx: Transaction, happening: Happening, events: list[str]) -> None:
     """A hook that listens for several of `events` is delivered once, for the first."""
     definition, run = tx.definition(happening.definition), happening.run
     for hook in tx.hooks_of(definition):
-        if event := next((event for event in events if event in hook.on), None):
+        event = next((event for event in events if event in hook.on), None)
+        if event and not (hook.job_to_start and hook.job_to_start in _started_by_hooks(tx, run)):
             delivery = _delivery(tx, hook, definition, run)
             delivery.name = f"{hook.kind} hook: {happening.name} {event}"[:200]
             delivery.date, delivery.payload = happening.date, to_json(_told(tx, happening, event))
@@ -31,12 +33,20 @@ def deliver(tx: Transaction, happening: Happening, events: list[str]) -> None:
             create(tx, delivery)
 
 
+def _started_by_hooks(tx: Transaction, run: Run | None) -> Iterator[str]:
+    """The jobs that hooks have started on the way to this run. To start one again would be to go round."""
+    while run and (cause := run.root_id or run.triggered_by):
+        job, run = run.job, runs.find(tx.db, cause)
+        if job and run and tx.definition(run.definition).origin.hook:
+            yield job
+
+
 def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None) -> Run:
-    """A job's own hook works in its folder, with its parameters. The site's works in the home."""
+    """A job's own hook has its parameters, and its folder if it needs one: a lost folder must not stop the alert."""
     is_own = any(hook is own for own in of.job.hooks) and not hook.notify
     shared = ("context", "dir", "params") if is_own else ("context",)
     mapping = hook.as_job() | {key: of.mapping[key] for key in shared if key in of.mapping}
-    if not is_own or "{{" in (of.job.dir or ""):  # a template may read what only the job has
+    if not (is_own and hook.reads_files) or "{{" in (of.job.dir or ""):  # a template may read what only the job has
         mapping["dir"] = tx.site.home.path
     definition = Definition(mapping, Origin(hook=True, context=of.origin.context))
     tx.site.catalogue.store(tx.db, definition, of.sealed_environment if is_own else None)

@@ -46,6 +46,13 @@ def plan_next(tx: Transaction, job: StoredJob, definition: Definition) -> None:
     tx.timers_changed = True
 
 
+def pause_schedule(tx: Transaction, job: StoredJob, reason: str | None) -> None:
+    """What was due is put on record first. It needs no timetable, since a job whose calendar is gone must stop too."""
+    catch_up(tx, job, drop_all=True)
+    job.paused, job.next_at, job.pause_reason = 1, None, reason
+    tx.timers_changed = True
+
+
 def replan(tx: Transaction, after_id: int) -> int | None:
     """Goes through the jobs that were planned under another zone or other calendars. Returns how far it came."""
     stale = jobs.planned_otherwise(tx.db, tx.site.timing_fingerprint(), after_id, _MOST_JOBS_IN_TURN)
@@ -77,7 +84,8 @@ def catch_up(tx: Transaction, job: StoredJob, *, drop_all: bool = False) -> int:
         (instant, schedule), coming = coming, timetable.after(coming[0])
         is_last = not coming or coming[0] > tx.now
         on_time = is_last and tx.now - instant <= GRACE
-        if drop_all or not (on_time or schedule.missed == "all" or (is_last and schedule.missed != "skip")):
+        is_latest = is_last or (schedule.missed == "latest" and _only_skipping_ones_follow(timetable, instant, tx.now))
+        if drop_all or not (on_time or schedule.missed == "all" or (is_latest and schedule.missed != "skip")):
             missed.append(instant)
         else:
             _record_missed(tx, job, definition, timetable, missed)
@@ -98,6 +106,17 @@ def catch_up(tx: Transaction, job: StoredJob, *, drop_all: bool = False) -> int:
     return max(count, 1)
 
 
+def _only_skipping_ones_follow(timetable: Timetable, instant: int, now: int) -> bool:
+    """An instant that is dropped cannot stand for another schedule's."""
+    kept = [schedule for schedule in timetable.schedules if schedule.missed != "skip"]
+    if len(kept) == len(timetable.schedules):
+        return False
+    coming = Timetable(kept, timetable.zone, timetable.calendar, timetable.day_starts, timetable.shifted_to).after(
+        instant
+    )
+    return not coming or coming[0] > now
+
+
 def run_of(tx: Transaction, job: StoredJob, definition: Definition, params: dict[str, str], due_at: int) -> Run:
     run = draft(tx, definition, params, due_at)
     run.job_id, run.job, run.name, run.owner = job.id, job.name, job.name, job.owner
@@ -112,7 +131,8 @@ def start_run(tx: Transaction, run: Run, overlap: str) -> int:
                 mark_skipped(tx, run, "overlap").error = f"run {other} had not ended"
                 break
             stop(tx, runs.get(tx.db, other), CANCELLED)
-    if run.job and run.ended_at is None and tx.definition(run.definition).job.after:
+    definition = tx.definition(run.definition)
+    if run.job and run.ended_at is None and definition.job.after and not definition.origin.context:
         job_dates.note(tx.db, run.job, run.date, "fired_at", tx.now)  # so that `after` makes no second run
     return create(tx, run)[0]
 
@@ -146,6 +166,7 @@ def _record_fault(tx: Transaction, job: StoredJob, definition: Definition, fault
         _tell_missed(tx, job, run.date, fault)
     create(tx, run)
     job.last_at, job.next_at = instant, tx.now + _RETRY_UNREADABLE_AFTER
+    job.planned_under = ""  # so that it is planned anew even if the old settings come back
 
 
 def _tell_missed(tx: Transaction, job: StoredJob, date: str, remark: str) -> None:

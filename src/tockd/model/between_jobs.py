@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
+from tockd.model.job import parse_job
 from tockd.model.plan import Plan
 from tockd.model.slots import Keys
 from tockd.wire.errors import Invalid, did_you_mean
@@ -11,9 +12,7 @@ from tockd.wire.errors import Invalid, did_you_mean
 def jobs_named_by(plan: Plan) -> dict[str, Keys]:
     """Each with where it is named."""
     hooked: dict[str, Keys] = {
-        hook.as_job()["trigger"].get("job"): ("hooks", index, "trigger")
-        for index, hook in enumerate(plan.job.hooks)
-        if hook.trigger
+        name: ("hooks", index, "trigger") for index, hook in enumerate(plan.job.hooks) if (name := hook.job_to_start)
     }
     return hooked | _triggered_by(plan) | _followed_by(plan)
 
@@ -29,6 +28,9 @@ def _followed_by(plan: Plan) -> dict[str, Keys]:
 def undeclared_in_triggers(plan: Plan, plans: Mapping[str, Plan]) -> list[tuple[Keys, str]]:
     """The parameters that `plan` gives to one of `plans`, and that it does not declare."""
     triggers = {keys: node.step.trigger for node, keys in plan.keys.items() if node.step.trigger}
+    for index, hook in enumerate(plan.job.hooks):
+        if hook.trigger and (trigger := parse_job({"trigger": hook.trigger}).trigger):
+            triggers["hooks", index] = trigger
     return [
         ((*keys, "trigger", "params", name), f'"{trigger.job}" declares no such parameter{did_you_mean(name, known)}')
         for keys, trigger in triggers.items()

@@ -11,6 +11,7 @@ Event = Literal["started", "succeeded", "failed", "recovered", "late", "missed"]
 
 HOOK_QUEUE = "hooks"
 _KINDS = ("http", "mail", "shell", "notify", "trigger")
+_FILE_KEYS = {"attach", "html_file", "ca_file"}
 # With growing delays, twelve retries span over an hour.
 _DEFAULTS = {"queue": HOOK_QUEUE, "priority": 1000, "on_lost": "retry", "retry": 12, "timeout": "10m"}
 
@@ -30,6 +31,16 @@ class Hook(Shape):
     @property
     def kind(self) -> str:
         return next(kind for kind in _KINDS if getattr(self, kind) is not None)
+
+    @property
+    def job_to_start(self) -> str | None:
+        name: str | None = self.trigger.get("job") if isinstance(self.trigger, dict) else self.trigger
+        return name
+
+    @property
+    def reads_files(self) -> bool:
+        given = self.http or self.mail
+        return bool(self.shell) or (isinstance(given, dict) and not _FILE_KEYS.isdisjoint(given))
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

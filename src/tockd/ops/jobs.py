@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tockd.engine.schedules import catch_up, plan_next
+from tockd.engine.schedules import pause_schedule, plan_next
 from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, Shape
@@ -60,9 +60,12 @@ def pause(tx: Transaction, request: Pause) -> Any:
     """A paused job's schedule makes no runs. It can still be triggered, and its runs that exist go on."""
     job = job_named(tx, request.name)
     if job.paused != request.paused:
-        catch_up(tx, job, drop_all=True)
-        job.paused, job.pause_reason, job.failures = int(request.paused), None, min(job.failures, 1)
-        plan_next(tx, job, tx.definition(job.definition))
+        if request.paused:
+            pause_schedule(tx, job, None)
+        else:
+            # -1 counts failures anew, and still makes the next success a recovery.
+            job.paused, job.pause_reason, job.failures = 0, None, -1 if job.failures else 0
+            plan_next(tx, job, tx.definition(job.definition))
         touch_job(tx, job)
         jobs.save(tx.db, job)
         tx.record("job.paused" if job.paused else "job.unpaused", job=job.name)

@@ -2,25 +2,26 @@
 
 import datetime
 import itertools
+from collections import Counter
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from tockd.engine.creating import create
-from tockd.engine.schedules import scheduled_run
+from tockd.engine.schedules import catch_up, scheduled_run, start_run
 from tockd.engine.timetables import timetable_of
 from tockd.engine.transaction import Transaction
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Date, Name, Shape, Text
-from tockd.model.states import ABORTED, CANCELLED, FAILED, SKIPPED
+from tockd.model.states import ABORTED, CANCELLED, FAILED, SKIPPED, SUCCEEDED
 from tockd.model.timetable import Timetable
 from tockd.ops.lookup import job_named, moment
 from tockd.ops.registry import operation
-from tockd.ops.views import run_view
-from tockd.store import job_dates, runs
+from tockd.ops.views import View, run_view
+from tockd.store import job_dates, jobs, runs
 from tockd.store.connection import Access
+from tockd.store.jobs import StoredJob
 from tockd.timing.instants import FIRST_YEAR, to_rfc3339
-from tockd.wire.errors import Invalid
+from tockd.wire.errors import Conflict, Invalid
 
 MAX_BACKFILL = 10_000
 
@@ -74,22 +75,44 @@ def backfill(tx: Transaction, request: Backfill) -> Any:
     """
     if request.first > request.last:
         raise Invalid(f"the first date, {request.first}, is after the last, {request.last}")
+    if not request.dry_run:
+        return _backfill(tx, request)
+    with tx.rehearsal():
+        return [view | {"id": None} for view in _backfill(tx, request)]
+
+
+def _backfill(tx: Transaction, request: Backfill) -> list[View]:
     job = job_named(tx, request.name)
     definition = tx.definition(job.definition)
     timetable = timetable_of(tx, definition, job.shifted_to)
+    past = _past(tx, timetable, request, bool(definition.job.schedule))
+    if past:
+        _bring_up_to(tx, job, past[-1][1])
+    instants_on = Counter(date for date, _ in past)
+    busy = {run.date for run in runs.get_many(tx.db, runs.under_way_for_job(tx.db, job.id, tx.now))}
+    to_repeat = (FAILED, ABORTED, CANCELLED, SKIPPED, *([SUCCEEDED] * request.again))
     made = []
-    for date, instant in _past(tx, timetable, request, bool(definition.job.schedule)):
-        run = scheduled_run(tx, job, definition, instant, date, request.params)
+    for date, instant in past:
+        # The date's own record outlives pruning, and knows of runs that were started in other ways.
+        has_succeeded = not request.again and job_dates.get(tx.db, job.name, date).succeeded_at
+        if instants_on[date] == 1 and (has_succeeded or date in busy):
+            continue
         earlier = runs.for_instant(tx.db, job.id, instant)
-        is_done = not definition.job.schedule and job_dates.get(tx.db, job.name, date).succeeded_at
-        to_repeat = (FAILED, ABORTED, CANCELLED, SKIPPED, *(["succeeded"] * request.again))
-        if (request.again or not is_done) and all(state in to_repeat for _, state in earlier):
+        if all(state in to_repeat for _, state in earlier):
+            run = scheduled_run(tx, job, definition, instant, date, request.params)
             run.rerun_of = earlier[0][0] if earlier else None
-            if not request.dry_run:
-                run.id = create(tx, run)[0]
-                job_dates.note(tx.db, job.name, date, "fired_at", tx.now)
-            made.append(run_view(run) | {"id": run.id or None})
+            run.id = start_run(tx, run, "wait")
+            made.append(run_view(run))
     return made
+
+
+def _bring_up_to(tx: Transaction, job: StoredJob, instant: int) -> None:
+    """The schedule first deals with what it owes, or it would later make a second run for the same instant."""
+    count = 0
+    while job.next_at is not None and job.next_at <= instant:
+        if (count := count + catch_up(tx, job)) > MAX_BACKFILL:
+            raise Conflict(f'the schedule of "{job.name}" is far behind; let the scheduler catch up first')
+    jobs.save_instants(tx.db, job)
 
 
 def _past(tx: Transaction, timetable: Timetable, request: Backfill, has_schedule: bool) -> list[tuple[str, int]]:
