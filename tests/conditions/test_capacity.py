@@ -33,8 +33,7 @@ def test_a_rate_spaces_starts_and_a_new_one_counts_at_once(live):
     assert runs[1].state == "waiting"
     live.clock.advance(1)
     assert (ended(runs[1]), runs[2].state) == ("succeeded", "waiting")
-    live.client.call("queue.set", {"name": "api", "rate": "1/s"})
-    live.clock.advance(0)
+    configure(live, "queues: {api: {rate: 1/s}}")
     live.clock.advance(1)
     assert ended(runs[2]) == "succeeded"
 
