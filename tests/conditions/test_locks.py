@@ -78,6 +78,4 @@ def test_lone_runs_share_locks(sqlite_site, first_is_killed):
         first.wait()
     site.write("go", "")
     eventually(lambda: not is_alive(int(site.lines("pid")[0])))
-    if first_is_killed:
-        site.serve()
     assert second.wait(30) == 0

@@ -120,3 +120,26 @@ def test_random_meddling_loses_no_waiter_and_no_count(live):
     for one in history(live, "free")[1:]:
         holders[locks[one["run"]]].append(one["run"])
     assert all(order[::2] == order[1::2] for order in holders.values())
+
+
+def test_a_run_is_woken_by_a_job_that_its_own_has_stopped_following(lite):
+    lite.client.apply({"name": "lead", "shell": "true"}, {"name": "job", "after": ["lead"], "shell": "true"})
+    run = lite.client.trigger("job")
+    lite.client.apply({"name": "job", "shell": "true"})
+    assert run.state == "waiting"
+    lite.client.trigger("lead")
+    assert ended(run) == "succeeded"
+
+
+def test_a_wait_that_times_out_names_what_it_waited_for(sqlite_site):
+    sqlite_site.serve()
+    run = sqlite_site.client.submit({"shell": "true", "wait_for": "feed = Yes", "wait_timeout": "0.1s"}).wait(30)
+    assert (run.reason, run.error) == ("wait_timeout", "it gave up waiting for feed = Yes")
+
+
+def test_like_runs_whose_conditions_differ_wait_each_for_its_own(sqlite_site):
+    sqlite_site.serve()
+    first, second = sqlite_site.client.submit_many([{"shell": "true", "wait_for": "turn = {{ run.id }}"}] * 2)
+    sqlite_site.client.wait(timeout=30)
+    sqlite_site.tockd("var", "set", "turn", second.id)
+    assert (second.wait(30).state, first.state) == ("succeeded", "waiting")

@@ -156,3 +156,16 @@ def test_cancelling_or_removing_a_run_spares_its_delivery(sqlite_site):
         site.client.call("queue.set", {"name": "hooks", "paused": False})
         settle(site, clock)
     assert site.lines("told") == ["told"]
+
+
+def test_an_alert_goes_out_while_every_slot_is_taken(sqlite_site):
+    clock = Clock("2027-03-01T07:00:00Z")
+    late = {"on": "late", "shell": "echo late >> told"}
+    with sqlite_site.serving_on(clock, slots=1):
+        client = sqlite_site.client
+        client.apply({"name": "stuck", "timezone": "UTC", "shell": "sleep 600", "deadline": "08:00", "hooks": [late]})
+        stuck = client.trigger("stuck")
+        eventually(lambda: stuck.state == "running")
+        clock.advance(3601)
+        eventually(lambda: sqlite_site.lines("told") == ["late"])
+        assert stuck.state == "running"

@@ -85,7 +85,7 @@ def _report(command: Command, reply: View, quiet: bool = False) -> int:
     is_told = reply["changed"] and not quiet
     command.show(reply, lambda: "\n".join(map(str, reply["values"].values())) if is_told else "")
     if not reply["changed"]:
-        note(f"not changed, as it is not so that {' and '.join(reply['unmet'])}")
+        note(f"not changed: {'; '.join(reply['unmet'])}")
     return 0 if reply["changed"] else 1
 
 

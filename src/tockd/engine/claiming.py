@@ -19,6 +19,7 @@ from tockd.engine.starting import NEED_NO_WORKER, cannot_start, start
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition
 from tockd.engine.workers import Worker
+from tockd.model.hooks import HOOK_QUEUE
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict, closed
 from tockd.model.run import Lot, Run
@@ -30,6 +31,7 @@ from tockd.timing.instants import SECOND
 from tockd.wire.errors import Error
 
 _MOST_PASSES = 10
+_SPARE_SLOTS_FOR_HOOKS = 2
 _MOST_LOOKED_AT = 500
 
 Start = Callable[[], None]
@@ -52,8 +54,18 @@ def claim(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
     return Backlog.MORE
 
 
-def _claim_once(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
-    lanes = Lanes(tx, root_id)
+def claim_hooks(tx: Transaction, pool: Pool, root_id: int | None) -> None:
+    """Alerts matter most when every slot is taken by work that is stuck, so they have a few of their own."""
+    pool.spare_slots = _SPARE_SLOTS_FOR_HOOKS
+    try:
+        if pool.free_slots:
+            _claim_once(tx, pool, root_id, only=HOOK_QUEUE)
+    finally:
+        pool.spare_slots = 0
+
+
+def _claim_once(tx: Transaction, pool: Pool, root_id: int | None, only: str | None = None) -> Backlog:
+    lanes = Lanes(tx, root_id, only)
     wanted = pool.free_slots
     starts: list[tuple[int, Start]] = []
     backlog = Backlog.NONE

@@ -10,6 +10,7 @@ from tockd.engine.transitions import announce, line_up
 from tockd.model.definition import Definition
 from tockd.model.params import bind_params
 from tockd.model.run import DEFAULT_QUEUE, Lot, Run
+from tockd.model.slots import has_slots
 from tockd.model.states import SKIPPED, WAITING
 from tockd.store import definitions, runs
 from tockd.wire.framing import to_json
@@ -43,8 +44,10 @@ def draft(tx: Transaction, definition: Definition, params: dict[str, str] | None
 
 def create(tx: Transaction, like: Run, count: int = 1, **varying: Sequence[Any]) -> list[int]:
     ids = tx.db.new_ids(count)
-    for start in range(0, count, _MOST_IN_LOT):
-        part = slice(start, start + _MOST_IN_LOT)
+    # Runs that share a place in line wait as one, which those cannot whose conditions may differ by a template.
+    size = 1 if count > 1 and has_slots(tx.definition(like.definition).plan.root.admission) else _MOST_IN_LOT
+    for start in range(0, count, size):
+        part = slice(start, start + size)
         runs.insert(tx.db, like, {"id": ids[part], **{name: values[part] for name, values in varying.items()}})
         _admit(tx, Lot(like, ids[part]))
     return ids

@@ -105,11 +105,11 @@ class Lane:
 
 
 class Lanes:
-    def __init__(self, tx: Transaction, root_id: int | None) -> None:
+    def __init__(self, tx: Transaction, root_id: int | None, only: str | None = None) -> None:
         self.held_back = False  # a pause or a limit keeps something waiting
         self._tx = tx
         self._root_id = root_id
-        self._heap = line.heads(tx.db, root_id)
+        self._heap = [head for head in line.heads(tx.db, root_id) if only in (None, head[3])]
         heapq.heapify(self._heap)
         self._open: dict[str, Lane] = {}
 

@@ -9,7 +9,7 @@ from tockd.engine.pool import Pool
 from tockd.engine.stopping import recall
 from tockd.engine.transaction import Transaction
 from tockd.model.run import Lot
-from tockd.store import claims, runs
+from tockd.store import claims, line, runs
 from tockd.store.claims import Claim
 from tockd.wire.home import Home
 from tockd.worker.files import WorkerFiles
@@ -49,7 +49,7 @@ def reconcile(tx: Transaction, pool: Pool, root_id: int | None, *, afresh: bool)
         pool.forget_claims()
     for claim in claims.of_home(tx.db, tx.site.home_id):
         if claim.engine != pool.engine:
-            if root_id not in (None, claim.root_id) or not is_dead(tx.site.home, claim.engine):
+            if not is_dead(tx.site.home, claim.engine) or not _concerns(tx, claim, root_id):
                 continue
             log.info("taking over run %d from a scheduler that is gone", claim.ids[0])
             claims.hand_over(tx.db, claim, pool.engine)
@@ -60,6 +60,15 @@ def reconcile(tx: Transaction, pool: Pool, root_id: int | None, *, afresh: bool)
             recall(tx, claim)
     if afresh:
         pool.release_unattached()
+
+
+def _concerns(tx: Transaction, claim: Claim, root_id: int | None) -> bool:
+    """A lone engine that is blocked also sees to the end of runs that may hold what it waits for."""
+    if root_id is None or root_id == claim.root_id:
+        return True
+    if not line.blocked_in_tree(tx.db, root_id):
+        return False
+    return bool(claim.load or runs.get(tx.db, claim.ids[0]).holding or runs.get(tx.db, claim.root_id).holding)
 
 
 def tidy_files(tx: Transaction, pool: Pool) -> None:

@@ -28,6 +28,7 @@ class Pool:
     def __init__(self, home: Home, engine: str, slots: int, poller: "select.poll") -> None:
         self.engine = engine
         self.slots = slots
+        self.spare_slots = 0
         self.boot = processes.boot_id()
         self.pace = Pace()
         self.busy: set[Worker] = set()
@@ -51,7 +52,7 @@ class Pool:
         if self._resting_until and time.monotonic() < self._resting_until:
             return 0
         lent = sum(worker.name in self.waiting_on_others for worker in self.busy) if self.waiting_on_others else 0
-        return max(0, self.slots - len(self.busy) + lent)
+        return max(0, self.slots + self.spare_slots - len(self.busy) + lent)
 
     @property
     def has_news(self) -> bool:

@@ -4,14 +4,13 @@ from tockd.engine.ending import finish
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import leave_line
-from tockd.engine.waking import is_open
+from tockd.engine.waking import in_words, is_open
 from tockd.model.outcome import TIMEOUT, Verdict
 from tockd.model.run import Lot
 from tockd.model.states import ABORTED
 from tockd.store import line, runs
 
 _MOST_IN_TURN = 2000
-_WAITED_TOO_LONG = Verdict(ABORTED, "wait_timeout", error="what it waited for did not come in time")
 
 
 def fire_timers(tx: Transaction) -> None:
@@ -37,4 +36,4 @@ def _give_up(tx: Transaction, run_id: int) -> None:
         tx.made_ready()
     else:
         leave_line(tx, run := runs.get(tx.db, run_id))
-        finish(tx, Lot.of(run), _WAITED_TOO_LONG)
+        finish(tx, Lot.of(run), Verdict(ABORTED, "wait_timeout", error=f"it gave up waiting for {in_words(entry[3])}"))

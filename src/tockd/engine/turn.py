@@ -4,7 +4,7 @@ import math
 import time
 
 from tockd.engine.aftermath import follow_through
-from tockd.engine.claiming import Backlog, claim
+from tockd.engine.claiming import Backlog, claim, claim_hooks
 from tockd.engine.deadlines import check_deadlines
 from tockd.engine.mailbox import Request
 from tockd.engine.ownership import reconcile, tidy_files
@@ -78,6 +78,8 @@ def take_turn(
         pool.recall_blocks_below(tx.best_ready)
     if tx.best_ready is not None or looking or agenda.backlog is not Backlog.NONE:
         agenda.backlog = claim(tx, pool, root_id)
+    if looking and not pool.free_slots:
+        claim_hooks(tx, pool, root_id)
     agenda.rate_allows_at = tx.rate_allows_at
     if clock >= agenda.housekeeping_at:
         more = root_id is None and _keep_house(tx, pool)

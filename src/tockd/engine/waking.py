@@ -46,6 +46,15 @@ def is_clear(tx: Transaction, kind: str, name: str, detail: Any) -> bool:
     return ceiling is None or claims.load_of(tx.db, tx.site.home_id) + tx.load_taken + detail <= ceiling
 
 
+def in_words(key: str) -> str:
+    kind, name, detail, *_ = json.loads(key)
+    if kind == VARIABLE:
+        return str(Term(name, *detail[:2]))
+    if kind == CHANGE:
+        return f"a condition on {', '.join(detail[0])}"
+    return {LOCK: f'the lock "{name}"', AFTER: f'"{name}" to succeed for {detail}'}.get(kind, "room for its load")
+
+
 def wake_the_cleared(tx: Transaction) -> None:
     wanted = dict.fromkeys(tx.handed_on, 2)  # two, so that a way which stays clear is soon taken by all
     for kind, name in tx.stirred:

@@ -17,7 +17,7 @@ from tockd.model.job import Job, parse_job
 from tockd.model.names import check_names
 from tockd.model.node import Inherited, Node, Role
 from tockd.model.run import DEFAULT_QUEUE
-from tockd.model.slots import Keys, Slot, Slots
+from tockd.model.slots import Keys, Slots, has_slots
 from tockd.model.step import Step
 from tockd.model.work import admission_work, gate_work, source_work, work_of
 from tockd.wire.errors import Invalid, did_you_mean
@@ -124,9 +124,9 @@ class Plan:
         if step.steps:
             self._group(node, step.steps, (*keys, "steps"), None if step.foreach else step.parallel)
             return
-        slots_before = len(self._slots.all)
         node.action, node.work = step.action, work_of(step, node, keys, self._slots)
-        node.is_dynamic = len(self._slots.all) > slots_before or node.action in _ALWAYS_DYNAMIC or _has_slots(node)
+        templated = [node.work, [*node.settings.dirs], node.settings.env]
+        node.is_dynamic = node.action in _ALWAYS_DYNAMIC or has_slots(templated)
         if step.use:
             body = self._step(step.use.step, node, "body", node.name, (*keys, "use", "step"), node.settings)
             body.params = step.use.params
@@ -243,10 +243,6 @@ def _admits_each_row(step: Step) -> bool:
 
 def _mentions_row(text: str) -> bool:
     return "{" in text and bool(re.search(r"\b(row|chunk)\b", text))
-
-
-def _has_slots(node: Node) -> bool:
-    return any(isinstance(value, Slot) for value in (*node.settings.dirs, *node.settings.env.values()))
 
 
 def _link(group: Node, needed: int, follower: int) -> None:

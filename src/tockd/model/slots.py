@@ -51,6 +51,12 @@ class Slots:
 _ESCAPING: dict[Mode, Any] = {kind: kind for kind in get_args(Kind)} | {"value": "text"}
 
 
+def has_slots(work: Any) -> bool:
+    found: list[Slot] = []
+    fill(work, found.append)
+    return bool(found)
+
+
 def fill(work: Any, value_of: Callable[[Slot], Any]) -> Any:
     if isinstance(work, Slot):
         return value_of(work)

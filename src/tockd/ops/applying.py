@@ -115,7 +115,7 @@ def _store(tx: Transaction, name: str, job: StoredJob | None, definition: Defini
         job.definition, job.version = definition.digest, job.version + 1
         touch_job(tx, job)
     _plan(tx, job, definition, is_retimed)
-    if not old or old.job.watch != definition.job.watch:
+    if not old or _watched(old) != _watched(definition):
         job.watched_since = tx.now
     job.listens = int(bool(definition.job.plugin_triggers or definition.job.watch))
     job_dates.set_leaders(tx.db, name, definition.job.after)
@@ -131,6 +131,10 @@ def _plan(tx: Transaction, job: StoredJob, definition: Definition, is_retimed: b
     if is_retimed and (never := timetable.never_fires(tx.now)):
         raise Invalid.listing([((job.name, "schedule"), never[1])])
     plan_next(tx, job, definition)
+
+
+def _watched(definition: Definition) -> object:
+    return [(watch.dir, watch.pattern, watch.recursive) for watch in definition.job.watch]
 
 
 def _timing(definition: Definition) -> object:

@@ -29,7 +29,7 @@ class Guarded(Shape):
 
     def change(self, tx: Transaction, terms: list[Term], unmet: list[str]) -> Any:
         """Tests and sets in one step. `changed` is false, and `unmet` says why, if a condition does not hold."""
-        unmet += [str(term) for term in self.only_if if not term.holds(variables.get(tx.db, term.name))]
+        unmet += [f"{term} does not hold" for term in self.only_if if not term.holds(variables.get(tx.db, term.name))]
         if not unmet:
             assigning.apply(tx, assigning.work_out(tx, terms), None)
         values = {term.name: variables.get(tx.db, term.name) for term in terms}
@@ -53,7 +53,9 @@ class Add(OneVariable, Guarded):
 @operation("variable.set", "PUT /variables/{name}", "operator", Access.WRITE)
 def set_variable(tx: Transaction, request: SetVariable) -> Any:
     is_taken = request.only_if_new and variables.get(tx.db, request.name) is not None
-    reply = request.change(tx, [Term(request.name, "=", typed(request.value))], [f"{request.name} is new"] * is_taken)
+    reply = request.change(
+        tx, [Term(request.name, "=", typed(request.value))], [f"{request.name} exists already"] * is_taken
+    )
     if reply["changed"] and request.description:
         variables.describe(tx.db, request.name, request.description)
     return reply
