@@ -66,3 +66,23 @@ def test_a_file_with_several_jobs_needs_a_choice(served):
     served.write("jobs.yaml", "name: a\nshell: echo first\n---\nname: b\nshell: echo second")
     assert "--job" in served.tockd("run", "jobs.yaml", status=2).stderr
     assert "second" in served.tockd("run", "jobs.yaml", "--job", "b").stdout
+
+
+def test_a_lone_run_also_runs_the_tasks_that_it_waits_for(site):
+    site.write(
+        "squares.py",
+        """
+        import tockd
+
+        @tockd.task
+        def square(n):
+            return n * n
+
+        def total():
+            return sum(run.result(30) for run in square.map(range(4)))
+        """,
+    )
+    site.write("job.yaml", "python: squares:total")
+    unrelated = site.client.submit({"shell": "true"})
+    assert site.json("run", "job.yaml")["result"] == 14
+    assert unrelated.state == "waiting"

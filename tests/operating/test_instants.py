@@ -144,6 +144,22 @@ def test_backfill_while_the_scheduler_is_down_makes_each_instant_once(site):
         assert sorted(done) == ["01", "02", "03", "04", "05"]
 
 
+def test_backfill_does_not_repeat_instants_whose_runs_have_been_pruned(sqlite_site):
+    site, clock = sqlite_site, Clock("2020-03-02T08:00Z")
+    configure(site)
+    with site.serving_on(clock):
+        schedule = {"cron": "0 9,15 2,3 3 *", "end": "2020-12-31"}
+        site.client.apply({"name": "a", "schedule": schedule, "keep": "1d", **NOTHING})
+        for moment in ("2020-03-02T09:00Z", "2020-03-02T15:00Z"):
+            clock.set(moment)
+            settle(site, clock)
+        assert site.client.count(state="succeeded") == 2
+        site.client.call("job.pause", {"name": "a", "paused": True})
+        clock.set("2020-03-10T00:00Z")
+        assert site.client.count() == 0
+        assert backfill(site) == ["03", "03"]
+
+
 @pytest.mark.parametrize("timing", [{"schedule": "0 9 * * *"}, {}])
 def test_backfill_leaves_dates_that_are_done_or_under_way(sqlite_site, timing):
     site, clock = sqlite_site, Clock("2027-03-01T10:00Z")

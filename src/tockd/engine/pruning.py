@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tockd.config.settings import Settings
 from tockd.engine.transaction import Transaction
 from tockd.logs.files import remove_logs, remove_step_folders
+from tockd.model.definition import Definition
 from tockd.model.run import Lot
 from tockd.model.states import FINAL, SUCCEEDED, State
 from tockd.store import definitions, events, expiries, receipts, runs, variables
@@ -33,6 +34,11 @@ def expire_later(tx: Transaction, lot: Lot, ended_by: int) -> None:
         expiries.add(tx.db, rule, tx.now, lot.ids, ended_by)
     elif own != math.inf:
         expiries.add(tx.db, _JOBS_OWN, tx.now + round(own * SECOND), lot.ids, ended_by)
+
+
+def success_may_be_pruned(tx: Transaction, definition: Definition, due_at: int) -> bool:
+    own = definition.job.keep.seconds(SUCCEEDED) if definition.job.keep else None
+    return (tx.now - due_at) / SECOND >= (_lifetimes(tx.site.settings)[SUCCEEDED] if own is None else own)
 
 
 def prune(tx: Transaction) -> bool:

@@ -34,7 +34,7 @@ class Run:
     parent_id: int | None = None
     root_id: int | None = None
     ordinal: int | None = None  # orders a group's steps: a step's id, and a new number when it is reopened
-    driver_id: int | None = None  # the run that waits for this one through `trigger` steps, if any
+    driver_id: int | None = None  # the run that waits for this one through a `trigger` step or `result()`
     triggered_by: int | None = None
     job_id: int | None = None  # on top-level runs only
     job: str | None = None

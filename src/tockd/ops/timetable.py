@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tockd.engine.pruning import success_may_be_pruned
 from tockd.engine.schedules import catch_up, scheduled_run, start_run
 from tockd.engine.timetables import timetable_of
 from tockd.engine.transaction import Transaction
@@ -98,6 +99,8 @@ def _backfill(tx: Transaction, request: Backfill) -> list[View]:
         if instants_on[date] == 1 and (has_succeeded or date in busy):
             continue
         earlier = runs.for_instant(tx.db, job.id, instant)
+        if has_succeeded and not earlier and success_may_be_pruned(tx, definition, instant):
+            continue
         if all(state in to_repeat for _, state in earlier):
             run = scheduled_run(tx, job, definition, instant, date, request.params)
             run.rerun_of = earlier[0][0] if earlier else None

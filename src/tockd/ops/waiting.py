@@ -13,7 +13,7 @@ from tockd.model.states import FINAL, SUCCEEDED
 from tockd.ops.lookup import no_such_run
 from tockd.ops.registry import operation
 from tockd.ops.service import Service
-from tockd.store import line, runs
+from tockd.store import claims, line, runs
 from tockd.store.connection import Access
 from tockd.wire.errors import Conflict
 
@@ -36,8 +36,8 @@ def wait(service: Service, request: Wait) -> Any:
     """
     until = time.monotonic() + request.seconds
     engine = service.engine if service.engine and request.worker in service.engine.pool.names else None
-    if engine and (awaited := request.ids):  # or the lent slot would go to one more run that waits
-        service.transact(Access.WRITE, "", lambda tx: line.bring_forward(tx.db, awaited))
+    if (worker := request.worker) and (awaited := request.ids):
+        service.transact(Access.WRITE, "", lambda tx: _make_part_of_caller(tx, worker, awaited))
     with engine.slot_lent(request.worker) if engine and request.worker else contextlib.nullcontext():
         if request.ids is not None:
             return _wait_for_runs(service, request.ids, until)
@@ -45,6 +45,14 @@ def wait(service: Service, request: Wait) -> Any:
             raise Conflict("a run cannot wait until nothing is running, because it is running itself")
         done = _wait_until(service, None, until, lambda tx: not line.anything_in_hand(tx.db, tx.now))
         return {"done": done, "open": [], "unsuccessful": []}
+
+
+def _make_part_of_caller(tx: Transaction, worker: str, ids: list[int]) -> None:
+    """What a run waits for goes first, or its slot would go to one more that waits. A lone engine drives it too."""
+    for claim in claims.of_home(tx.db, tx.site.home_id):
+        if claim.worker == worker:
+            runs.set_driver(tx.db, ids, claim.root_id)
+            line.bring_forward(tx.db, ids, claim.root_id)
 
 
 def _wait_for_runs(service: Service, ids: list[int], until: float) -> Any:

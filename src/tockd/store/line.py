@@ -118,13 +118,17 @@ def remove(db: Connection, run_id: int) -> Row | None:
     return entry
 
 
-def bring_forward(db: Connection, run_ids: Sequence[int]) -> None:
+def bring_forward(db: Connection, run_ids: Sequence[int], root_id: int) -> None:
     """To the front of their priority, newest first, so that a tree of waiting tasks is worked depth first."""
     reached = 0
     for run_id in sorted(run_ids):
         if run_id > reached and (entry := holding(db, run_id)):
             reached = entry[1]
-            db.execute("UPDATE line SET due_at = -last_id WHERE last_id = ? AND awaits IS NULL", reached)
+            db.execute(
+                """UPDATE line SET root_id = ?, due_at = CASE WHEN awaits IS NULL THEN -last_id ELSE due_at END
+                WHERE last_id = ?""",
+                *(root_id, reached),
+            )
 
 
 def park(db: Connection, last: Run, awaits: str, blocker: str | None, give_up_at: int | None) -> None:

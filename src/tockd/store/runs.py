@@ -51,6 +51,12 @@ def inputs_between(db: Connection, first_id: int, last_id: int) -> list[str]:
     return [row[0] for row in db.rows("SELECT input FROM runs WHERE id BETWEEN ? AND ? ORDER BY id", first_id, last_id)]
 
 
+def set_driver(db: Connection, ids: Sequence[int], driver_id: int) -> None:
+    sql = """UPDATE runs SET driver_id = ? WHERE id IN (SELECT value FROM json_each(?))
+        AND driver_id IS NULL AND triggered_by IS NULL AND started_at IS NULL AND ended_at IS NULL"""
+    db.execute(sql, driver_id, to_json(ids))
+
+
 def due_times(db: Connection, ids: Sequence[int]) -> list[Row]:
     return db.rows("SELECT id, due_at FROM runs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", to_json(ids))
 
