@@ -120,7 +120,8 @@ def test_a_request_whose_reply_is_lost_makes_one_run(site, then):
     os.rename(public, hidden)
 
     def swallow_one_reply(listener):
-        with listener, listener.accept()[0] as caller, framing.connect(hidden) as line:
+        line = socket.socket(fileno=framing.connect(hidden).detach())
+        with listener, listener.accept()[0] as caller, line:
             line.sendall(caller.makefile("rb").readline())
             reply = line.makefile("rb").readline()
             os.rename(hidden, public)
