@@ -10,6 +10,7 @@ import time
 import pytest
 
 from tockd.engine.site import Site
+from tockd.model.identity import SCHEDULER
 from tockd.model.watch import Watch
 from tockd.store.connection import Access
 from tockd.triggers import scanner
@@ -57,7 +58,7 @@ class Watcher:
     def new_runs(self):
         store = Site(Home(self.site.home), self.site.url)
         sql = "SELECT id, payload FROM runs WHERE id > ? ORDER BY id"
-        rows = store.transact(Access.READ, "", lambda tx: tx.db.rows(sql, self.last_run))
+        rows = store.transact(Access.READ, SCHEDULER, lambda tx: tx.db.rows(sql, self.last_run))
         store.database.close()
         self.last_run = rows[-1][0] if rows else self.last_run
         triggers = [json.loads(payload) for _, payload in rows]

@@ -19,6 +19,7 @@ COMMANDS = {
         "start": ("scheduler", "start the scheduler in the background"),
         "stop": ("scheduler", "stop the scheduler; running jobs go on"),
         "status": ("scheduler", "say whether the scheduler is up"),
+        "reload": ("scheduler", "take up new settings and code; running jobs go on"),
     },
     "Stored jobs": {
         "check": ("apply", "validate job files"),
@@ -45,11 +46,26 @@ COMMANDS = {
         "approve": ("repair", "give or refuse an approval that a run waits for"),
         "rm": ("control", "delete runs and their logs"),
     },
+    "Background work": {
+        "message": ("messages", "publish, consume, acknowledge or replay messages"),
+        "batch": ("batches", "list or show batches, with their progress"),
+        "note": ("notes", "from inside a run: add a message, data or progress to it"),
+    },
     "The site": {
         "queue": ("queues", "list, limit, pause or unpause queues"),
         "var": ("variables", "set, get, change, list or remove variables"),
         "secret": ("secrets", "store, list or remove secrets"),
         "events": ("events", "print the log of changes"),
+    },
+    "Administration": {
+        "user": ("users", "add, change, list or remove users"),
+        "token": ("tokens", "create, list or revoke tokens"),
+        "share": ("sharing", "set the owner, group or mode of a job, run or variable"),
+        "doctor": ("doctor", "look for what is wrong with this site"),
+        "backup": ("backups", "copy the site to a file while it runs"),
+        "restore": ("backups", "fill an empty site from a backup"),
+        "service": ("service", "print a systemd unit for the scheduler"),
+        "completion": ("completion", "print a script that completes commands in a shell"),
     },
 }
 
@@ -98,5 +114,5 @@ def _run(argv: list[str]) -> int:
 def _overview() -> str:
     lines = ["usage: tockd COMMAND [OPTIONS]"]
     for title, section in COMMANDS.items():
-        lines += ["", title, *(f"  {name:9}{summary}" for name, (_, summary) in section.items())]
+        lines += ["", title, *(f"  {name:12}{summary}" for name, (_, summary) in section.items())]
     return "\n".join([*lines, "", "tockd COMMAND --help says more."])

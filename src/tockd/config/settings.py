@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field
 
 from tockd.config.calendars import CalendarSettings, find_calendar
+from tockd.config.server import ServerSettings
 from tockd.model.actions import Interpreter, Several
 from tockd.model.control import When
 from tockd.model.fields import FilledText, Load, Name, PositiveDuration, QueueLimit, Rate, Shape, Text, ZoneName
@@ -79,6 +80,7 @@ class Settings(Surroundings):
     queues: dict[Name, QueueSettings] = Field(default_factory=dict)
     keep: Keep | None = None
     calendars: dict[Name, CalendarSettings] = Field(default_factory=dict)
+    server: ServerSettings = Field(default_factory=ServerSettings)
     load: Load | None = None  # this node's ceiling
     log_limit: Annotated[int, BeforeValidator(_bytes)] = 1 << 30
 

@@ -12,9 +12,9 @@ from tockd.engine.mailbox import Mailbox, answer
 from tockd.engine.ownership import EngineLock
 from tockd.engine.pool import Pool
 from tockd.engine.site import Site
-from tockd.engine.transaction import SCHEDULER
 from tockd.engine.turn import Agenda, take_turn
 from tockd.engine.workers import Report
+from tockd.model.identity import SCHEDULER
 from tockd.store.connection import Access
 from tockd.wire.errors import Error, Unreachable
 

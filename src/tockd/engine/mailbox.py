@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tockd.engine.transaction import Transaction
+from tockd.model.identity import Identity
 from tockd.wire.errors import Unreachable
 
 _MOST_REQUESTS_IN_TURN = 500
@@ -19,8 +20,8 @@ class Stopping(Unreachable):
 
 
 class Request:
-    def __init__(self, actor: str, work: Callable[[Transaction], Any]) -> None:
-        self.actor = actor
+    def __init__(self, caller: Identity, work: Callable[[Transaction], Any]) -> None:
+        self.caller = caller
         self.work = work
         self.result: Any = None
         self.error: Exception | None = None
@@ -42,9 +43,9 @@ class Mailbox:
             if not self._closed:
                 os.write(self._bell_pull, b"!")
 
-    def ask(self, actor: str, work: Callable[[Transaction], Any]) -> Any:
+    def ask(self, caller: Identity, work: Callable[[Transaction], Any]) -> Any:
         """Returns once the turn that did `work` has committed."""
-        request = Request(actor, work)
+        request = Request(caller, work)
         with self._lock:
             if self._closed:
                 raise Stopping

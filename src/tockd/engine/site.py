@@ -13,6 +13,7 @@ from tockd.config.settings import load_settings
 from tockd.engine.catalogue import Catalogue
 from tockd.engine.transaction import Transaction
 from tockd.engine.vault import Vault
+from tockd.model.identity import Identity
 from tockd.store.connection import Access, Connection
 from tockd.store.database import Database
 from tockd.store.definitions import digest_of
@@ -82,13 +83,13 @@ class Site:
         calendars = self.settings.calendars
         return tuple(map(_stamp_of, calendar_files(calendars, self.home.path))) if calendars else ()
 
-    def transact(self, access: Access, actor: str, work: Callable[[Transaction], T]) -> T:
+    def transact(self, access: Access, caller: Identity, work: Callable[[Transaction], T]) -> T:
         def body(db: Connection, now: int) -> tuple[Transaction, T]:
             if self._clock:
                 now = self._clock()
             elif self.database.url:
                 self._store_ahead_by = now - time.time_ns() // 1000
-            tx = Transaction(self, db, now, actor)
+            tx = Transaction(self, db, now, caller)
             result = work(tx)
             tx.write_events(holds_lock=access is Access.WRITE or self.database.appends_take_the_lock)
             return tx, result

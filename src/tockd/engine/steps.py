@@ -19,6 +19,7 @@ _CLEARED = (
     "result",
     "output",
     "messages",
+    "notes",
     "started_at",
     "ended_at",
     "stopping",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tockd.model.definition import Definition
 from tockd.model.hooks import Hook
+from tockd.model.identity import SCHEDULER, Identity
 from tockd.model.run import Run
 from tockd.store import events
 from tockd.store.connection import Connection
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from tockd.engine.site import Site
 
 T = TypeVar("T")
-
-SCHEDULER = "tockd"
 
 
 class Happening(NamedTuple):
@@ -32,11 +31,11 @@ class Happening(NamedTuple):
 
 
 class Transaction:
-    def __init__(self, site: "Site", db: Connection, now: int, actor: str) -> None:
+    def __init__(self, site: "Site", db: Connection, now: int, caller: Identity) -> None:
         self.site = site
         self.db = db
         self.now = now
-        self.actor = actor
+        self.caller = caller
         self.after_commit: list[Callable[[], object]] = []
         self.ended: list[list[int]] = []
         self.best_ready: int | None = None  # the highest priority of what has become ready to start
@@ -48,6 +47,10 @@ class Transaction:
         self.rate_allows_at: float = math.inf
         self._changes: list[dict[str, Any]] = []
 
+    @property
+    def actor(self) -> str:
+        return self.caller.name
+
     def definition(self, digest: str) -> Definition:
         return self.site.catalogue.get(self.db, digest)
 
@@ -58,20 +61,22 @@ class Transaction:
         return definition.job.hooks + self.site.settings.hooks_in(definition.job.context)
 
     def record(self, what: str, **details: Any) -> None:
+        if self.caller.via:
+            details["via"] = self.caller.via
         self._changes.append({"what": what, "by": self.actor, **details})
 
     def made_ready(self, priority: int = 0) -> None:
         if self.best_ready is None or priority > self.best_ready:
             self.best_ready = priority
 
-    def on_behalf_of(self, actor: str, work: Callable[["Transaction"], T]) -> T:
+    def on_behalf_of(self, caller: Identity, work: Callable[["Transaction"], T]) -> T:
         """Does one request inside a turn. If it raises, it leaves no trace and the turn goes on."""
-        self.actor = actor
+        self.caller = caller
         try:
             with self._savepoint(keep=True):
                 return work(self)
         finally:
-            self.actor = SCHEDULER
+            self.caller = SCHEDULER
 
     def rehearsal(self) -> AbstractContextManager[None]:
         """All that is done inside is undone."""

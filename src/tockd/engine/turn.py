@@ -105,7 +105,7 @@ def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | Non
 
 def _do(tx: Transaction, request: Request) -> None:
     try:
-        request.result = tx.on_behalf_of(request.actor, request.work)
+        request.result = tx.on_behalf_of(request.caller, request.work)
     except tx.db.faults:
         raise
     except Exception as error:

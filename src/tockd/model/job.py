@@ -8,17 +8,19 @@ from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapV
 from tockd.model import plugins
 from tockd.model.fields import Name, Shape, Text, VariableName, ZoneName, as_list
 from tockd.model.hooks import Hook
+from tockd.model.modes import Mode
 from tockd.model.params import Param
 from tockd.model.policies import Keep
 from tockd.model.problems import Misplaced, validate
 from tockd.model.schedule import Schedule, TimeOfDay
 from tockd.model.step import Step
 from tockd.model.watch import Watch
+from tockd.model.webhook import Webhook
 from tockd.wire.errors import Invalid
 
 MAX_DEPTH = 64
 # What has a meaning only for a stored job.
-STORED_JOB_KEYS = ("schedule", "watch", "after", "deadline", "pause_after_failures", "overlap")
+STORED_JOB_KEYS = ("schedule", "watch", "webhook", "after", "deadline", "pause_after_failures", "overlap")
 
 
 def _one_or_several(shape: type[Shape]) -> Callable[[Any, ValidatorFunctionWrapHandler], Any]:
@@ -41,11 +43,14 @@ class Job(Step):
     day_starts: TimeOfDay = 0
     after: Annotated[list[Name], BeforeValidator(as_list)] = Field(default_factory=list)
     watch: Annotated[list[Watch], WrapValidator(_one_or_several(Watch))] = Field(default_factory=list)
+    webhook: Webhook | None = None
     deadline: TimeOfDay | None = None
     pause_after_failures: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     hooks: Annotated[list[Hook], WrapValidator(_one_or_several(Hook))] = Field(default_factory=list)
     keep: Keep | None = None
     context: Name | None = None
+    group: Name | None = None
+    mode: Mode | None = None
     meta: dict[str, Any] | None = None
     plugin_triggers: dict[str, dict[str, Any]] = Field(default_factory=dict, exclude=True)
 
@@ -69,7 +74,7 @@ class Job(Step):
     @property
     def is_started_by_after(self) -> bool:
         """Beside another trigger, `after` is only a gate."""
-        return bool(self.after) and not (self.schedule or self.watch or self.plugin_triggers)
+        return bool(self.after) and not (self.schedule or self.watch or self.webhook or self.plugin_triggers)
 
 
 def parse_job(mapping: Any) -> Job:

@@ -36,6 +36,7 @@ class Run:
     ordinal: int | None = None  # orders a group's steps: a step's id, and a new number when it is reopened
     driver_id: int | None = None  # the run that waits for this one through a `trigger` step or `result()`
     triggered_by: int | None = None
+    batch_id: int | None = None  # on a batch's members and its flush
     job_id: int | None = None  # on top-level runs only
     job: str | None = None
     key: str | None = None
@@ -59,7 +60,8 @@ class Run:
     error: str | None = None
     result: str | None = None  # JSON
     output: str | None = None  # kept only if another step reads it
-    messages: str | None = None  # JSON
+    messages: str | None = None  # JSON: what tockd has to say of it
+    notes: str | None = None  # JSON: what its last attempt said through `tockd.current()` or `tockd note`
     node: str | None = None
     owner_group: str | None = None
     mode: int | None = None

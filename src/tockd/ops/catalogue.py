@@ -1,35 +1,10 @@
-"""Every module of operations. Importing them is what fills the registry."""
+"""Importing every module of this folder is what fills the registry."""
 
-from tockd.ops import (
-    applying,
-    control,
-    forecast,
-    inspecting,
-    jobs,
-    repair,
-    secrets,
-    site,
-    submitting,
-    timetable,
-    variables,
-    waiting,
-    watching,
-    why,
-)
+import pkgutil
+from importlib import import_module
 
-__all__ = [
-    "applying",
-    "control",
-    "forecast",
-    "inspecting",
-    "jobs",
-    "repair",
-    "secrets",
-    "site",
-    "submitting",
-    "timetable",
-    "variables",
-    "waiting",
-    "watching",
-    "why",
-]
+import tockd.ops
+
+for module in pkgutil.iter_modules(tockd.ops.__path__):
+    if module.name != "dispatch":
+        import_module(f"tockd.ops.{module.name}")

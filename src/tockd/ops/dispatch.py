@@ -5,9 +5,10 @@ from typing import Any
 
 import tockd.ops.catalogue  # noqa: F401 (fills the registry)
 from tockd.engine.transaction import Transaction
+from tockd.model.identity import ROLES, Identity
 from tockd.model.problems import validate
-from tockd.ops.registry import OPERATIONS, ROLES
-from tockd.ops.service import Identity, Service
+from tockd.ops.registry import OPERATIONS
+from tockd.ops.service import Service
 from tockd.store import receipts
 from tockd.store.connection import Access
 from tockd.wire.errors import Forbidden, NotFound, Unreachable, did_you_mean
@@ -25,7 +26,7 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
     if operation.access is None:
         return operation.handler(service, request)
     if operation.access is Access.READ or receipt is None:
-        return service.transact(operation.access, identity.name, lambda tx: operation.handler(tx, request))
+        return service.transact(operation.access, identity, lambda tx: operation.handler(tx, request))
 
     def once(tx: Transaction) -> Any:
         if (earlier := receipts.find(tx.db, receipt)) is not None:
@@ -35,6 +36,6 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
         return reply
 
     try:
-        return service.transact(operation.access, identity.name, once)
+        return service.transact(operation.access, identity, once)
     except Unreachable:  # the connection may have broken after the commit went through
-        return service.transact(operation.access, identity.name, once)
+        return service.transact(operation.access, identity, once)

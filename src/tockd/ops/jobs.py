@@ -7,7 +7,7 @@ from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, Shape
 from tockd.ops.lookup import job_named
-from tockd.ops.registry import operation
+from tockd.ops.registry import Nothing, operation
 from tockd.ops.views import run_view, time_view
 from tockd.store import definitions, job_dates, jobs, listings, watches
 from tockd.store.connection import Access
@@ -19,10 +19,6 @@ def touch_job(tx: Transaction, job: StoredJob) -> None:
     job.changed_by, job.changed_at, job.revision = tx.actor, tx.now, job.revision + 1
 
 
-class AllJobs(Shape):
-    pass
-
-
 class OneJob(Shape):
     name: Name
 
@@ -32,12 +28,12 @@ class Pause(OneJob):
 
 
 @operation("job.list", "GET /jobs", "viewer", Access.READ)
-def list_jobs(tx: Transaction, request: AllJobs) -> Any:
+def list_jobs(tx: Transaction, request: Nothing) -> Any:
     return [_job_view(tx, job) for job in jobs.every(tx.db)]
 
 
 @operation("job.listeners", "GET /jobs/listeners", "admin", Access.READ)
-def listeners(tx: Transaction, request: AllJobs) -> Any:
+def listeners(tx: Transaction, request: Nothing) -> Any:
     """The watches and plugins' triggers of every job that is not paused."""
     found = []
     for job in jobs.listening(tx.db):

@@ -3,15 +3,17 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from tockd.model.fields import Shape
+from tockd.model.identity import Role
 from tockd.store.connection import Access
 
-Role = Literal["viewer", "operator", "author", "admin"]
-ROLES: tuple[Role, ...] = ("viewer", "operator", "author", "admin")
-
 HandlerT = TypeVar("HandlerT", bound=Callable[[Any, Any], Any])
+
+
+class Nothing(Shape):
+    """The request of an operation that takes nothing."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pydantic import AfterValidator
 
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Shape, Text, VariableName
-from tockd.ops.registry import operation
+from tockd.ops.registry import Nothing, operation
 from tockd.ops.views import time_view
 from tockd.store import secrets
 from tockd.store.connection import Access
@@ -19,10 +19,6 @@ def _maskable(value: str) -> str:
     if not SHORTEST_SECRET <= len(value) <= LONGEST_SECRET:
         raise ValueError(f"wants {SHORTEST_SECRET} to {LONGEST_SECRET:,} characters; a shorter one cannot be masked")
     return value
-
-
-class AllSecrets(Shape):
-    pass
 
 
 class OneSecret(Shape):
@@ -42,7 +38,7 @@ def set_secret(tx: Transaction, request: NewSecret) -> Any:
 
 
 @operation("secret.list", "GET /secrets", "author", Access.READ)
-def list_secrets(tx: Transaction, request: AllSecrets) -> Any:
+def list_secrets(tx: Transaction, request: Nothing) -> Any:
     return [{"name": name, "changed_by": by, "changed_at": time_view(at)} for name, _, by, at in secrets.every(tx.db)]
 
 

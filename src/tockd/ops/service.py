@@ -7,12 +7,12 @@ import pwd
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tockd.engine.aftermath import follow_through
 from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
-from tockd.ops.registry import Role
+from tockd.model.identity import SCHEDULER, Identity
 from tockd.store.connection import Access
 from tockd.wire.errors import Forbidden
 
@@ -20,11 +20,6 @@ if TYPE_CHECKING:
     from tockd.engine.engine import Engine
 
 T = TypeVar("T")
-
-
-class Identity(NamedTuple):
-    name: str
-    role: Role
 
 
 @functools.cache
@@ -42,7 +37,7 @@ class Service:
         self.site = site
         self.engine = engine
 
-    def transact(self, access: Access, actor: str, work: Callable[[Transaction], T]) -> T:
+    def transact(self, access: Access, caller: Identity, work: Callable[[Transaction], T]) -> T:
         if access is Access.READ:
             return self.read(work)
 
@@ -52,7 +47,7 @@ class Service:
             return result
 
         if self.engine and (access is Access.WRITE or self.site.database.appends_take_the_lock):
-            result: T = self.engine.mailbox.ask(actor, whole)
+            result: T = self.engine.mailbox.ask(caller, whole)
             return result
 
         def and_announce(tx: Transaction) -> T:
@@ -60,13 +55,13 @@ class Service:
             tx.db.announce()
             return result
 
-        result = self.site.transact(access, actor, and_announce)
+        result = self.site.transact(access, caller, and_announce)
         if self.engine:
             self.engine.look_now()
         return result
 
     def read(self, work: Callable[[Transaction], T]) -> T:
-        return self.site.transact(Access.READ, "", work)
+        return self.site.transact(Access.READ, SCHEDULER, work)
 
     def watching(self, run_id: int | None) -> AbstractContextManager[threading.Event]:
         """With no engine here the event is never set, and the caller's polling does the work."""

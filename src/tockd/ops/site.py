@@ -11,17 +11,13 @@ from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, QueueLimit, Rate, RunId, Shape
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.states import HELD, RUNNING, WAITING
-from tockd.ops.registry import operation
+from tockd.ops.registry import Nothing, operation
 from tockd.ops.service import Service
 from tockd.ops.views import time_view
 from tockd.store import claims, events, listings, queues, runs
 from tockd.store.connection import Access
 from tockd.store.queues import QueueSwitches
 from tockd.wire.errors import Unreachable
-
-
-class Nothing(Shape):
-    pass
 
 
 @operation("queue.list", "GET /queues", "viewer", Access.READ)

@@ -9,15 +9,11 @@ from tockd.engine import assigning
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, Shape, Text
 from tockd.model.variables import MAX_VALUE_LENGTH, Assignments, Conditions, NameOfVariable, Term, typed
-from tockd.ops.registry import operation
+from tockd.ops.registry import Nothing, operation
 from tockd.ops.views import time_view
 from tockd.store import variables
 from tockd.store.connection import Access, Row
 from tockd.wire.errors import NotFound, did_you_mean
-
-
-class AllVariables(Shape):
-    pass
 
 
 class OneVariable(Shape):
@@ -78,7 +74,7 @@ def get_variable(tx: Transaction, request: OneVariable) -> Any:
 
 
 @operation("variable.list", "GET /variables", "viewer", Access.READ)
-def list_variables(tx: Transaction, request: AllVariables) -> Any:
+def list_variables(tx: Transaction, request: Nothing) -> Any:
     return [_view(row) for row in variables.every(tx.db)]
 
 

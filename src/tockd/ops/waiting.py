@@ -9,6 +9,7 @@ from pydantic import Field
 
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, RunId, Shape
+from tockd.model.identity import SCHEDULER
 from tockd.model.states import FINAL, SUCCEEDED
 from tockd.ops.lookup import no_such_run
 from tockd.ops.registry import operation
@@ -37,7 +38,7 @@ def wait(service: Service, request: Wait) -> Any:
     until = time.monotonic() + request.seconds
     engine = service.engine if service.engine and request.worker in service.engine.pool.names else None
     if (worker := request.worker) and (awaited := request.ids):
-        service.transact(Access.WRITE, "", lambda tx: _make_part_of_caller(tx, worker, awaited))
+        service.transact(Access.WRITE, SCHEDULER, lambda tx: _make_part_of_caller(tx, worker, awaited))
     with engine.slot_lent(request.worker) if engine and request.worker else contextlib.nullcontext():
         if request.ids is not None:
             return _wait_for_runs(service, request.ids, until)
