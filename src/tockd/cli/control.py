@@ -17,7 +17,7 @@ def wait(command: Command) -> int:
     command.add_argument("ids", metavar="ID", type=int, nargs="*")
     command.add_argument("--timeout", metavar="DURATION", help="give up after so long, with exit status 124")
     args = command.parse()
-    timeout = None if args.timeout is None else _seconds(args.timeout)
+    timeout = None if args.timeout is None else seconds_in("--timeout", args.timeout)
     note_if_down(command, "this may wait")
     unsuccessful = wait_for(command.transport, args.ids or None, timeout)
     if args.json:
@@ -30,13 +30,13 @@ def wait(command: Command) -> int:
     return 1 if unsuccessful else 0
 
 
-def _seconds(text: str) -> float:
+def seconds_in(option: str, text: str) -> float:
     from tockd.timing.durations import parse_duration
 
     try:
         return parse_duration(text)
     except ValueError as error:
-        raise Invalid(f"--timeout: {error}") from None
+        raise Invalid(f"{option}: {error}") from None
 
 
 def cancel(command: Command) -> None:
@@ -83,9 +83,19 @@ def edit(command: Command) -> None:
 
 
 def rerun(command: Command) -> None:
-    command.add_argument("id", metavar="ID", type=int)
+    command.add_argument("id", metavar="ID", type=int, nargs="?")
+    command.add_argument("--batch", metavar="ID", type=int, help="run this batch's members again, as a new batch")
+    command.add_argument("--state", help='with --batch: only the members in this state; "failed" covers aborted')
+    command.add_argument("--rounds", metavar="N", type=int, help="with --batch: the most times to run one (default 20)")
     command.add_argument("--latest", action="store_true", help="use the job as it is stored now, not as the run had it")
     args = command.parse()
+    if (args.id is None) == (args.batch is None) or (args.batch is None and given(args, "state", "rounds")):
+        command.error("give a run's ID, or else --batch ID with any --state and --rounds")
+    if args.batch is not None:
+        from tockd.cli.batches import rerun_members
+
+        rerun_members(command, {"id": args.batch} | given(args, "state", "rounds", "latest"))
+        return
     run = command.call("run.rerun", {"id": args.id, "latest": args.latest})
     if run["job_has_changed"]:
         note(f'this uses the definition that run {args.id} had; "{run["job"]}" has changed since (see --latest)')

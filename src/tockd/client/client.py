@@ -1,21 +1,22 @@
 """The Python client."""
 
 import os
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Self
 
-from tockd.client.entries import entries_of, start_option
+from tockd.client.entries import entries_of, own_origin, refuse_while_importing, start_option
 from tockd.client.handle import Run
+from tockd.client.messages import Message, consume
 from tockd.client.transports import LocalTransport
 from tockd.client.waiting import wait_for
-from tockd.wire.errors import Error, Invalid
+from tockd.wire.errors import Invalid
 from tockd.wire.home import Home
 from tockd.wire.local_paths import resolve_paths
 from tockd.wire.spans import from_spans
 
 if TYPE_CHECKING:
+    from tockd.client.batches import Batch
     from tockd.client.transports import Transport
 
 Spec = Mapping[str, Any]
@@ -48,9 +49,7 @@ class Client:
         return self.submit_entries(entries_of(specs, numbered=True), own_origin())
 
     def submit_entries(self, entries: list[dict[str, Any]], origin: dict[str, Any]) -> list[Run[Any]]:
-        if module := os.environ.get("TOCKD_IMPORTING"):
-            # Each run would import the module again, and submit again, without end.
-            raise Error(f'{module} submits runs as it is imported; put that under `if __name__ == "__main__":`')
+        refuse_while_importing()
         spans = self._transport.call("run.submit", {"entries": entries, "origin": origin}) if entries else []
         return list(map(Run, repeat(self._transport), from_spans(spans)))
 
@@ -64,6 +63,29 @@ class Client:
         return self.run(
             self.call("job.trigger", {"name": job, "params": _spelled(params or {}), **_spelled(start)})["id"]
         )
+
+    def publish(
+        self, queue: str, command: str | None = None, data: Any = None, *, retry: Any = None, **options: Any
+    ) -> Run[Any]:
+        """Returns once the message is stored and synced. `options` takes `priority`, `delay` and `key`."""
+        return self.publish_many(queue, [{"command": command, "data": data, **options}], retry=retry)[0]
+
+    def publish_many(self, queue: str, messages: Iterable[Mapping[str, Any]], *, retry: Any = None) -> list[Run[Any]]:
+        """Stores all of them or none. `retry` is how often one is delivered again, as a job's `retry` is written."""
+        given = [{**one, "delay": start_option(one["delay"] or 0)} if "delay" in one else dict(one) for one in messages]
+        request = {"queue": queue, "messages": given} | ({} if retry is None else {"retry": retry})
+        return list(map(self.run, from_spans(self.call("message.publish", request)))) if given else []
+
+    def consume(
+        self, queue: str, *, lease: Any = "30s", wait: float | None = None, prefetch: int = 1
+    ) -> Iterator[Message]:
+        """Goes on for ever or, with `wait`, until no message has come for so many seconds."""
+        return consume(self._transport, queue, lease, wait, prefetch)
+
+    def batch(self, *, report_to: str | None = None, name: str = "batch") -> "Batch":
+        from tockd.client.batches import Batch
+
+        return Batch(self._transport, {"report_to": report_to, "name": name})
 
     def run(self, run_id: int) -> Run[Any]:
         return Run(self._transport, run_id)
@@ -94,10 +116,3 @@ class Client:
 
 def _spelled(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: start_option(value) for key, value in values.items()}
-
-
-def own_origin() -> dict[str, Any]:
-    """This interpreter, and the folders that it imports from and a fresh start of it would not."""
-    built_in = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
-    folders = [os.path.abspath(folder) for folder in sys.path if not str(folder).startswith(built_in)]
-    return {"python": sys.executable, "import_from": list(dict.fromkeys(folders))}

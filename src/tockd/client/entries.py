@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 
-from tockd.wire.errors import Invalid
+from tockd.wire.errors import Error, Invalid
 from tockd.wire.framing import to_json
 from tockd.wire.local_paths import resolve_paths
 
@@ -86,3 +87,16 @@ def _entry(job: dict[str, Any], folder: str) -> dict[str, Any]:
     entry = {key: start_option(job[key]) for key in START_KEYS if job.get(key) is not None}
     entry["job"] = resolve_paths({key: start_option(job[key]) for key in job if key not in START_KEYS}, folder)
     return entry
+
+
+def own_origin() -> dict[str, Any]:
+    """This interpreter, and the folders that it imports from and a fresh start of it would not."""
+    built_in = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
+    folders = [os.path.abspath(folder) for folder in sys.path if not str(folder).startswith(built_in)]
+    return {"python": sys.executable, "import_from": list(dict.fromkeys(folders))}
+
+
+def refuse_while_importing() -> None:
+    if module := os.environ.get("TOCKD_IMPORTING"):
+        # Each run would import the module again, and submit again, without end.
+        raise Error(f'{module} submits runs as it is imported; put that under `if __name__ == "__main__":`')

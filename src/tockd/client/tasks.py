@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from tockd.client.client import Client, connect, own_origin
-from tockd.client.entries import encode_call, entries_of
+from tockd.client.client import Client, connect
+from tockd.client.entries import encode_call, entries_of, own_origin
 from tockd.client.handle import Run
 from tockd.wire.errors import Invalid
 

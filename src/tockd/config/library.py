@@ -19,6 +19,8 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _ONLY_FOR_JOBS = Job.model_fields.keys() - Step.model_fields.keys() - {"params"}
 _Keys = tuple[str | int, ...]
 
+_HOLDING_STEPS = (*STEP_LISTS, "batch", "flush")
+
 
 def expand_uses(mapping: Any, settings: Settings, home: Home, folder: str | None = None) -> Any:
     """`folder` is the job file's, where `use: ./FILE` counts from. What is of the wrong type is left for validation."""
@@ -48,7 +50,7 @@ class _Library:
             return [self.expand(inner, (*keys, index), folder, using) for index, inner in enumerate(step)]
         if not isinstance(step, dict):
             return step
-        changes = {key: self.expand(step[key], (*keys, key), folder, using) for key in STEP_LISTS if key in step}
+        changes = {key: self.expand(step[key], (*keys, key), folder, using) for key in _HOLDING_STEPS if key in step}
         if isinstance(name := step.get("use"), str):
             try:
                 changes["use"] = {"name": name, **self._load(self._find(name, folder), using)}

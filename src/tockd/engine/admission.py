@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tockd.engine import assigning
+from tockd.engine.batching import is_at_work
 from tockd.engine.scope import Scope
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import update
@@ -12,11 +13,12 @@ from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.run import PAST_EVERYTHING, Lot, Run
 from tockd.model.slots import Slot, fill
-from tockd.store import runs, variables
+from tockd.store import batches, runs, variables
+from tockd.store.batches import DRAFT
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
 
-OVERLAP = "overlap"
+OVERLAP, BATCH = "overlap", "batch"
 
 
 class Need(NamedTuple):
@@ -28,6 +30,9 @@ class Need(NamedTuple):
 def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -> Iterator[Need]:
     """A run is admitted once, and keeps what it took through its retries. Raises an `Error` for a bad template."""
     is_forced = (run.forced or 0) & PAST_EVERYTHING
+    batch = batches.find(tx.db, run.batch_id) if run.batch_id and not run.attempt else None
+    if batch and not is_at_work(tx, batch) and (batch.state == DRAFT or not is_forced):
+        yield Need(BATCH, batch.state, batch.id)
     if run.job_id and run.attempt == run.resumed_at_attempt and not (is_forced or run.holding):
         overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
         if overlap != "allow" and (other := runs.in_the_way_of(tx.db, run)):

@@ -1,6 +1,6 @@
-"""What follows, in the same transaction, from a run's start or end: hooks, `after`, pauses, and waking."""
+"""What follows, in the same transaction, from a run's start or end: hooks, `after`, pauses, batches and waking."""
 
-from tockd.engine import hooks
+from tockd.engine import batch_ending, hooks
 from tockd.engine.creating import create, mark_skipped
 from tockd.engine.schedules import pause_schedule, run_of, start_run
 from tockd.engine.transaction import Happening, Transaction
@@ -13,7 +13,10 @@ from tockd.store.jobs import StoredJob
 
 def follow_through(tx: Transaction) -> None:
     """Kept until the change that caused it is whole, since it may start and stop other runs."""
-    while tx.happenings:
+    while tx.happenings or tx.batches_stirred:
+        if not tx.happenings:
+            batch_ending.advance(tx, tx.batches_stirred.pop())
+            continue
         happening = tx.happenings.pop(0)
         if happening.event != "ended":
             hooks.deliver(tx, happening, [happening.event])

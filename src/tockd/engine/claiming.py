@@ -6,7 +6,7 @@ from enum import Enum
 from functools import partial
 
 from tockd.config.sealing import Unsealable
-from tockd.engine.admission import OVERLAP, Entry, Need, blocker_for, unmet_needs
+from tockd.engine.admission import BATCH, OVERLAP, Entry, Need, blocker_for, unmet_needs
 from tockd.engine.aftermath import follow_through
 from tockd.engine.ending import OUT_OF_TIME, finish, unusable
 from tockd.engine.lanes import Lane, Lanes
@@ -107,7 +107,8 @@ def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
     if run.parent_id and run.timeout_at and run.timeout_at <= tx.now and node.kind == "action":
         return ending(OUT_OF_TIME)
     try:
-        if (run.job_id or node.admission or node.load) and (need := next(unmet_needs(tx, run, definition, node), None)):
+        may_wait = run.job_id or run.batch_id or node.admission or node.load
+        if may_wait and (need := next(unmet_needs(tx, run, definition, node), None)):
             _park(tx, lane, run, node, need)
             return None
         if node.role == "context" and (when := tx.site.settings.in_context(definition.job.context).when):
@@ -139,6 +140,9 @@ def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
 def _park(tx: Transaction, lane: Lane, run: Run, node: Node, need: Need) -> None:
     if need.kind == OVERLAP:
         lane.park(line.after_job(run.job_id or 0))
+        return
+    if need.kind == BATCH:
+        lane.park(line.with_batch(need.detail))
         return
     give_up_at = tx.now + round(node.wait_timeout * SECOND) if node.wait_timeout else None
     lane.park(line.CONDITION, blocker_for(tx, node, need, lane.queue), give_up_at)

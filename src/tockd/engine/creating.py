@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tockd.engine import pruning
+from tockd.engine.batching import places_for
 from tockd.engine.timetables import business_date
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import announce, line_up
@@ -12,7 +13,7 @@ from tockd.model.params import bind_params
 from tockd.model.run import DEFAULT_QUEUE, Lot, Run
 from tockd.model.slots import has_slots
 from tockd.model.states import SKIPPED, WAITING
-from tockd.store import definitions, runs
+from tockd.store import batches, definitions, runs
 from tockd.wire.framing import to_json
 
 # An entry of the line, of the events or of the expiries never names more runs than this.
@@ -37,25 +38,32 @@ def draft(tx: Transaction, definition: Definition, params: dict[str, str] | None
         name=job.name or job.summary,
         queue=job.queue or DEFAULT_QUEUE,
         priority=job.priority or 0,
+        owner_group=job.group,
+        mode=job.mode,
         params=to_json(values) if values else None,
         meta=to_json(job.meta) if job.meta else None,
     )
 
 
 def create(tx: Transaction, like: Run, count: int = 1, **varying: Sequence[Any]) -> list[int]:
+    places = list(places_for(tx, like, count))
     ids = tx.db.new_ids(count)
     # Runs that share a place in line wait as one, which those cannot whose conditions may differ by a template.
     size = 1 if count > 1 and has_slots(tx.definition(like.definition).plan.root.admission) else _MOST_IN_LOT
-    for start in range(0, count, size):
-        part = slice(start, start + size)
-        runs.insert(tx.db, like, {"id": ids[part], **{name: values[part] for name, values in varying.items()}})
-        _admit(tx, Lot(like, ids[part]))
+    end = 0
+    for like.batch_id, taken in places:
+        first, end = end, end + taken
+        for start in range(first, end, size):
+            part = slice(start, min(start + size, end))
+            runs.insert(tx.db, like, {"id": ids[part], **{name: values[part] for name, values in varying.items()}})
+            _admit(tx, Lot(like, ids[part]))
     return ids
 
 
 def create_once(tx: Transaction, run: Run, key: str) -> int:
     """Returns the run that already has this key, if there is one."""
     while (existing := runs.id_with_key(tx.db, key)) is None:
+        run.batch_id, _ = next(places_for(tx, run, 1))
         run.id, run.key = tx.db.new_ids(1)[0], key
         if runs.insert_unless_key_is_taken(tx.db, run):
             _admit(tx, Lot.of(run))
@@ -71,6 +79,8 @@ def mark_skipped(tx: Transaction, run: Run, reason: str) -> Run:
 def _admit(tx: Transaction, lot: Lot) -> None:
     definitions.add_use(tx.db, lot.run.definition, lot.ids)
     announce(tx, lot)
+    if lot.run.batch_id and lot.run.batch_id != lot.run.seen.get("batch"):  # the latter is its flush
+        batches.add_members(tx.db, lot.run.batch_id, lot.ids, lot.run.key)
     if lot.run.state == WAITING:
         line_up(tx, lot)
     elif lot.run.state == SKIPPED:

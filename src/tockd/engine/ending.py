@@ -17,6 +17,7 @@ from tockd.wire.framing import to_json
 
 CANCELLED_BY_REQUEST = Verdict(CANCELLED, "cancelled", repeatable=False)
 OUT_OF_TIME = Verdict(ABORTED, TIMEOUT, error="it ran out of time")
+LEASE_RAN_OUT = Verdict(ABORTED, LOST, error="its lease ran out before it was acknowledged")
 STOPPED = {CANCELLED: CANCELLED_BY_REQUEST, TIMEOUT: OUT_OF_TIME}
 
 
@@ -81,6 +82,8 @@ def triggered_run_ended(tx: Transaction, step: Run, run: Run, repeatable: bool =
     elif step.stopping:
         verdict = STOPPED[step.stopping]
     else:
+        if step.kind == "message" and run.state != CANCELLED:  # a lost message comes again, unless its job forbids it
+            repeatable = repeatable or tx.definition(run.definition).job.on_lost != "abort"
         verdict = Verdict(FAILED, "run_failed", error=f'run {run.id} of "{run.job}" {run.state}', repeatable=repeatable)
     end_now(tx, step, verdict, result=to_json({"run": run.id}))
 

@@ -127,7 +127,7 @@ class Engine:
             answer(requests, error if isinstance(error, Unreachable) else Error(f"the turn failed: {error!r}"))
             return
         answer(requests)
-        self.mailbox.tell_watchers(tx.ended, idle=not self.pool.busy)
+        self.mailbox.tell_watchers(tx, idle=not self.pool.busy)
         if self._backoff:
             log.info("the store works again")
             self._backoff, self.trouble = 0, None

@@ -40,13 +40,16 @@ class Lane:
         """The run that stands for the next entry."""
         while not self._entries and not self._read_all:
             limit = max(likely_wanted, min(self._read, 500)) + 1
-            page = line.ready(self._tx.db, self.queue, self._root_id, limit, self._read)
+            page = self._page(limit, self._read)
             self._read += len(page)
             self._read_all = len(page) < limit
             # On PostgreSQL a submit can commit between two pages, which pushes the end of one into the next.
             self._entries += [entry for entry in page if entry.last.id not in self._seen]
             self._seen.update(entry.last.id for entry in page)
         return self._entries[0].last if self._entries else None
+
+    def _page(self, limit: int, offset: int) -> list[Entry]:
+        return line.ready(self._tx.db, self.queue, self._root_id, limit, offset)
 
     @property
     def woken_from(self) -> str | None:
@@ -104,6 +107,16 @@ class Lane:
                 tx.rate_allows_at = min(tx.rate_allows_at, next_at)
 
 
+class MessageLane(Lane):
+    """The same queue's ready messages, under the same pause, limit and rate."""
+
+    def __init__(self, tx: Transaction, queue: str) -> None:
+        super().__init__(tx, queue, None, queues.get(tx.db, queue).over(tx.site.settings.queue(queue)))
+
+    def _page(self, limit: int, offset: int) -> list[Entry]:
+        return line.for_consumers(self._tx.db, self.queue, limit, offset)
+
+
 class Lanes:
     def __init__(self, tx: Transaction, root_id: int | None, only: str | None = None) -> None:
         self.held_back = False  # a pause or a limit keeps something waiting
@@ -145,5 +158,7 @@ def _alike(one: Run, other: Run) -> bool:
         and one.reason == other.reason
         and one.scope == other.scope
         and one.job_id == other.job_id
+        and one.batch_id == other.batch_id
+        and one.owner == other.owner
         and one.parent_id == other.parent_id
     )

@@ -7,9 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tockd.engine.transaction import Transaction
+from tockd.engine.transaction import ANY_QUEUE, Transaction
 from tockd.model.identity import Identity
 from tockd.wire.errors import Unreachable
+
+Subject = int | str | None
 
 _MOST_REQUESTS_IN_TURN = 500
 
@@ -34,7 +36,7 @@ class Mailbox:
         self.bell, self._bell_pull = os.pipe()
         os.set_blocking(self._bell_pull, False)
         self.requests: deque[Request] = deque()
-        self._watchers: dict[threading.Event, int | None] = {}
+        self._watchers: dict[threading.Event, Subject] = {}
         self._closed = False
         self._lock = threading.RLock()
 
@@ -60,22 +62,22 @@ class Mailbox:
         return [self.requests.popleft() for _ in range(min(len(self.requests), _MOST_REQUESTS_IN_TURN))]
 
     @contextlib.contextmanager
-    def watching(self, run_id: int | None) -> Iterator[threading.Event]:
-        """The event is set when that run ends or, for None, when no worker is busy."""
+    def watching(self, subject: Subject) -> Iterator[threading.Event]:
+        """It is set when that run ends, when that queue may have a message or, for None, when no worker is busy."""
         event = threading.Event()
         with self._lock:
-            self._watchers[event] = run_id
+            self._watchers[event] = subject
         try:
             yield event
         finally:
             with self._lock:
                 del self._watchers[event]
 
-    def tell_watchers(self, ended: list[list[int]], idle: bool) -> None:
+    def tell_watchers(self, tx: Transaction, idle: bool) -> None:
         if self._watchers:
             with self._lock:
-                for event, run_id in self._watchers.items():
-                    if idle if run_id is None else any(run_id in ids for ids in ended):
+                for event, subject in self._watchers.items():
+                    if idle if subject is None else _concerns(tx, subject):
                         event.set()
 
     def close(self) -> None:
@@ -84,6 +86,12 @@ class Mailbox:
             os.close(self._bell_pull)
             os.close(self.bell)
         answer(list(self.requests), Stopping())
+
+
+def _concerns(tx: Transaction, subject: int | str) -> bool:
+    if isinstance(subject, str):
+        return subject in tx.mail or ANY_QUEUE in tx.mail
+    return any(subject in ids for ids in tx.ended)
 
 
 def answer(requests: list[Request], failure: Exception | None = None) -> None:

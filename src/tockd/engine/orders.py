@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from tockd.engine.batch_reports import batch_to_report, report_file, report_text
 from tockd.engine.launches import COMMANDS, Launch, Order
 from tockd.engine.scope import payload_of
 from tockd.engine.transaction import Transaction
@@ -14,6 +15,9 @@ from tockd.timing.instants import SECOND, to_rfc3339
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
 from tockd.worker.processes import WORKER_VARIABLE
+
+_USERS_CODE = ("shell", "script", "exec", "python")
+_MOST_MEMBERS_IN_ORDER = 5000
 
 
 def order_for(tx: Transaction, launch: Launch, node: Node, run: Run) -> Order:
@@ -32,15 +36,27 @@ def order_for(tx: Transaction, launch: Launch, node: Node, run: Run) -> Order:
         seen = run.seen
         if "file" in seen:
             own["TOCKD_FILE"] = seen["file"]
-        if node.action in ("shell", "script", "exec", "python"):
+        if node.action in _USERS_CODE:
             own |= {f"ROW_{column_key(name).upper()}": _as_text(cell) for name, cell in seen.get("row", {}).items()}
-        if data := to_json(seen["chunk"]) if "chunk" in seen else payload_of(tx, run):
+        if "batch" in seen and "chunk" not in seen:
+            if node.action in _USERS_CODE:
+                _give_report(tx, run, order, own)
+        elif data := to_json(seen["chunk"]) if "chunk" in seen else payload_of(tx, run):
             order["input"] = data
     if run.scope or run.params or node.is_dynamic:
         own |= launch.filled_env
         _refuse_unpassable(own | dict(enumerate(order["argv"])))
     order["run_env"] = own
     return order
+
+
+def _give_report(tx: Transaction, run: Run, order: Order, variables: dict[str, str]) -> None:
+    batch = batch_to_report(tx, run.seen["batch"])
+    variables["TOCKD_BATCH"] = str(batch.id)
+    if batch.size > _MOST_MEMBERS_IN_ORDER:
+        variables["TOCKD_INPUT"] = report_file(tx, batch, run.id)
+    else:
+        order["input"] = report_text(tx, batch)
 
 
 def address(order: Order, launch: Launch, worker: str, run_id: int) -> None:

@@ -9,7 +9,8 @@ from tockd.logs.files import remove_logs, remove_step_folders
 from tockd.model.definition import Definition
 from tockd.model.run import Lot
 from tockd.model.states import FINAL, SUCCEEDED, State
-from tockd.store import definitions, events, expiries, receipts, runs, variables
+from tockd.store import batches, definitions, events, expiries, receipts, runs, variables
+from tockd.store.batches import Batch
 from tockd.timing.instants import SECOND
 from tockd.wire.spans import to_spans
 
@@ -21,6 +22,7 @@ _RECEIPT_LIFETIME = _DAY / 24
 # Besides a rule for each outcome:
 _SUCCEEDED_TASK = "task"
 _JOBS_OWN = "own"
+_BATCH = "batch"
 _MOST_IN_TURN = 2000
 _MOST_LOTS_IN_TURN = 200
 
@@ -34,6 +36,10 @@ def expire_later(tx: Transaction, lot: Lot, ended_by: int) -> None:
         expiries.add(tx.db, rule, tx.now, lot.ids, ended_by)
     elif own != math.inf:
         expiries.add(tx.db, _JOBS_OWN, tx.now + round(own * SECOND), lot.ids, ended_by)
+
+
+def expire_batch_later(tx: Transaction, batch_id: int) -> None:
+    expiries.add(tx.db, _BATCH, tx.now, [batch_id], tx.now)
 
 
 def success_may_be_pruned(tx: Transaction, definition: Definition, due_at: int) -> bool:
@@ -51,10 +57,35 @@ def prune(tx: Transaction) -> bool:
             if removed >= _MOST_IN_TURN or lots >= _MOST_LOTS_IN_TURN:
                 return True
     longest = max(lifetimes.values())
+    if longest != math.inf and _prune_batches(tx, _ago(tx, longest)):
+        return True
     old_events = events.delete_before(tx.db, _ago(tx, longest), _MOST_IN_TURN) if longest != math.inf else 0
     old_receipts = receipts.delete_before(tx.db, _ago(tx, _RECEIPT_LIFETIME), _MOST_IN_TURN)
     old_changes = longest != math.inf and variables.delete_changes_before(tx.db, _ago(tx, longest), _MOST_IN_TURN)
     return max(old_events, old_receipts, old_changes) >= _MOST_IN_TURN
+
+
+def _prune_batches(tx: Transaction, ended_by: int) -> bool:
+    room = _MOST_IN_TURN
+    while room > 0 and (due := expiries.take_oldest(tx.db, _BATCH, ended_by - 1)):
+        batch = batches.find(tx.db, due[0][0])
+        report = runs.find(tx.db, batch.report_id) if batch and batch.report_id else None
+        if batch and report and report.ended_at is None:
+            expire_batch_later(tx, batch.id)
+        elif batch:
+            room -= len(batches.delete_members(tx.db, batch.id, room))
+            if room:
+                remove_batch(tx, batch)
+            else:
+                expiries.add(tx.db, _BATCH, 0, [batch.id], 0)
+        room -= 1
+    return room <= 0
+
+
+def remove_batch(tx: Transaction, batch: Batch) -> None:
+    batches.delete(tx.db, batch.id)
+    if batch.flush:
+        definitions.delete_unused(tx.db, definitions.end_uses(tx.db, [batch.id]))
 
 
 def remove_runs(tx: Transaction, ids: Sequence[int], ended_by: int) -> int:

@@ -5,6 +5,7 @@ import os
 from functools import cached_property
 from typing import Any
 
+from tockd.engine.batch_reports import batch_to_report, report_text
 from tockd.engine.timetables import calendar_of
 from tockd.engine.transaction import Transaction
 from tockd.model.dates import BusinessDate
@@ -79,7 +80,7 @@ class Scope:
                 names = {reference[1] for reference in slot.source.references if reference[0] == "vars"}
                 return {name: value for name in names if (value := variables.get(self._tx.db, name)) is not None}
             case "trigger":
-                data = json.loads(payload_of(self._tx, run) or "{}")
+                data = json.loads(self._trigger_text(slot) or "{}")
                 is_anyones = isinstance(data, dict) and "file" not in run.seen  # a watched file is named by tockd
                 if folder and ("trigger", "file") in slot.source.references and is_anyones:
                     _refuse_outside(folder, data.get("file"))
@@ -87,6 +88,12 @@ class Scope:
         scheduled_at = run.scheduled_at and to_rfc3339(run.scheduled_at)
         ids = {"id": run.root_id or run.id, "step_id": run.id}
         return ids | {"job": run.job, "attempt": run.attempt + 1, "scheduled_at": scheduled_at}
+
+    def _trigger_text(self, slot: Slot) -> str | None:
+        if "batch" not in self.run.seen:
+            return payload_of(self._tx, self.run)
+        wanted = not {("trigger",), ("trigger", "members")}.isdisjoint(one[:2] for one in slot.source.references)
+        return report_text(self._tx, batch_to_report(self._tx, self.run.seen["batch"]), with_members=wanted)
 
     def _secrets(self, references: frozenset[tuple[str, ...]]) -> dict[str, str]:
         names = [reference[1] for reference in references if reference[0] == "secrets" and len(reference) > 1]

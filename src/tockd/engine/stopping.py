@@ -1,8 +1,9 @@
 """Stops a run wherever it is: in line, with a worker, or somewhere among its steps."""
 
-from tockd.engine.ending import STOPPED, finish
+from tockd.engine.ending import LEASE_RAN_OUT, STOPPED, end_now, finish
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import leave_line, update
+from tockd.model.outcome import TIMEOUT
 from tockd.model.run import Lot, Run
 from tockd.model.states import CANCELLED, FINAL, HELD, RUNNING, State
 from tockd.store import claims, runs
@@ -14,9 +15,11 @@ def stop(tx: Transaction, run: Run, why: str) -> None:
     """`why` is "cancelled" or "timeout". A run with a worker ends only when the worker says that nothing is left."""
     if run.state in FINAL:
         return
-    if run.kind != "action" and run.state == RUNNING:
+    if run.kind == "message" and run.state == RUNNING and not run.progress:
+        end_now(tx, run, LEASE_RAN_OUT if why == TIMEOUT else STOPPED[why])
+    elif run.kind != "action" and run.state == RUNNING:
         update(tx, Lot.of(run), stopping=CANCELLED if run.stopping == CANCELLED else why)
-        if run.kind == "trigger":
+        if run.kind in ("trigger", "message"):
             stop(tx, runs.get(tx.db, int(run.progress or 0)), CANCELLED)
         for step_id in runs.unfinished_children(tx.db, run.id):
             step = runs.get(tx.db, step_id)

@@ -1,8 +1,9 @@
-"""Duty: delayed runs and retries that have fallen due, groups whose time is up, and waits that are too long."""
+"""Duty: what has fallen due: delayed runs and retries, the time of groups, leases and batches, and long waits."""
 
+from tockd.engine.batch_ending import close_overdue
 from tockd.engine.ending import finish
 from tockd.engine.stopping import stop
-from tockd.engine.transaction import Transaction
+from tockd.engine.transaction import ANY_QUEUE, Transaction
 from tockd.engine.transitions import leave_line
 from tockd.engine.waking import in_words, is_open
 from tockd.model.outcome import TIMEOUT, Verdict
@@ -17,6 +18,9 @@ def fire_timers(tx: Transaction) -> None:
     for awaits in (line.TIME, line.RETRY):
         if line.wake(tx.db, awaits, tx.now, _MOST_IN_TURN):
             tx.made_ready()
+    if line.wake(tx.db, line.DELIVERY, tx.now, _MOST_IN_TURN, then_awaits=line.CONSUMER):
+        tx.mail.add(ANY_QUEUE)
+    close_overdue(tx)
     for group_id in line.timed_out_groups(tx.db, tx.now, _MOST_IN_TURN):
         entry = line.holding(tx.db, group_id)
         if entry and entry[2] == line.TIMEOUT:  # an enclosing group's alarm may have ended it just now

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+ANY_QUEUE = ""
+
 
 class Happening(NamedTuple):
     """Something that hooks or other jobs may follow from: see `aftermath`."""
@@ -43,6 +45,8 @@ class Transaction:
         self.happenings: list[Happening] = []
         self.stirred: set[tuple[str, str]] = set()  # what has changed that runs may be parked under
         self.handed_on: set[str] = set()  # conditions whose woken waiter has moved on
+        self.mail: set[str] = set()  # queues in which a message has become ready, or has made room
+        self.batches_stirred: set[int] = set()  # those that may now be complete
         self.load_taken = 0  # by runs whose claims are not written yet
         self.rate_allows_at: float = math.inf
         self._changes: list[dict[str, Any]] = []

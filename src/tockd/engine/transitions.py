@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from tockd.engine.members import record_members
 from tockd.engine.transaction import Happening, Transaction
 from tockd.model.run import Lot, Run
 from tockd.model.states import FINAL, HELD, RUNNING, TRANSITIONS, State
@@ -25,8 +26,13 @@ def transition(tx: Transaction, lot: Lot, state: State, varying: Varying | None 
         tx.ended.append(lot.ids)
         if "ended_at" not in varying:
             changes["ended_at"] = tx.now
+    had_ended = run.state in FINAL
     update(tx, lot, varying, state=state, **changes)
     announce(tx, lot)
+    if run.batch_id and (had_ended or state in FINAL):
+        record_members(tx, run.batch_id, lot, has_notes="notes" in varying)
+    if run.kind == "message" and state != RUNNING:
+        tx.mail.add(run.queue or "")
     if not run.parent_id:
         _note_for_aftermath(tx, lot)
     if state in FINAL or state == HELD:
@@ -79,9 +85,13 @@ def line_up(tx: Transaction, lot: Lot, due_at: int | None = None) -> None:
     run = lot.run
     due_at = run.due_at if due_at is None else due_at
     awaits = None if due_at <= tx.now else line.RETRY if run.attempt > run.resumed_at_attempt else line.TIME
+    if run.kind == "message":
+        awaits = line.DELIVERY if awaits else line.CONSUMER
     for first_id, last_id in to_spans(lot.ids):
         line.add(tx.db, run, first_id, last_id, due_at, awaits)
-    if awaits:
+    if awaits == line.CONSUMER:
+        tx.mail.add(run.queue or "")
+    elif awaits:
         tx.timers_changed = True
     else:
         tx.made_ready(run.priority)

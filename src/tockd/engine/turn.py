@@ -6,6 +6,7 @@ import time
 from tockd.engine.aftermath import follow_through
 from tockd.engine.claiming import Backlog, claim, claim_hooks
 from tockd.engine.deadlines import check_deadlines
+from tockd.engine.leasing import feed_consuming_jobs
 from tockd.engine.mailbox import Request
 from tockd.engine.ownership import reconcile, tidy_files
 from tockd.engine.pool import Pool
@@ -13,7 +14,7 @@ from tockd.engine.pruning import prune
 from tockd.engine.schedules import fire_schedules, replan
 from tockd.engine.settling import settle
 from tockd.engine.timers import fire_timers
-from tockd.engine.transaction import Transaction
+from tockd.engine.transaction import ANY_QUEUE, Transaction
 from tockd.engine.waking import LOAD, wake_tree
 from tockd.engine.workers import Report
 from tockd.store import events, jobs, line
@@ -35,6 +36,7 @@ class Agenda:
         self.schedule_at: float = math.inf
         self.deadline_at: float = math.inf
         self.rate_allows_at: float = math.inf
+        self.mail_waits = False  # for a job that consumes its queue
         self.settings_seen: object = None
         self.replanned_to: int | None = None  # a job's id, while all are being planned under new settings
         self.look_at = 0.0  # by the monotonic clock
@@ -74,10 +76,15 @@ def take_turn(
     if agenda.replanned_to is not None:
         agenda.replanned_to = replan(tx, agenda.replanned_to)
     follow_through(tx)
+    if root_id is None and (tx.mail or agenda.mail_waits):
+        agenda.mail_waits = feed_consuming_jobs(tx)
+    ended_before = len(tx.ended)
     if tx.best_ready is not None and not pool.free_slots:
         pool.recall_blocks_below(tx.best_ready)
     if tx.best_ready is not None or looking or agenda.backlog is not Backlog.NONE:
         agenda.backlog = claim(tx, pool, root_id)
+    if agenda.mail_waits and len(tx.ended) > ended_before:
+        agenda.backlog = Backlog.MORE  # runs that needed no worker have made room, and no report will bring a turn
     if looking and not pool.free_slots:
         claim_hooks(tx, pool, root_id)
     agenda.rate_allows_at = tx.rate_allows_at
@@ -98,6 +105,7 @@ def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | Non
     if root_id:
         wake_tree(tx, root_id)
     agenda.trusted = True
+    tx.mail.add(ANY_QUEUE)  # another process may have published
     tx.site.vault.refresh(tx.db)
     if not tx.db.appends_take_the_lock:
         events.number_the_rest(tx.db)

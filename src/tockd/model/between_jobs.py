@@ -14,7 +14,12 @@ def jobs_named_by(plan: Plan) -> dict[str, Keys]:
     hooked: dict[str, Keys] = {
         name: ("hooks", index, "trigger") for index, hook in enumerate(plan.job.hooks) if (name := hook.job_to_start)
     }
-    return hooked | _triggered_by(plan) | _followed_by(plan)
+    return hooked | _triggered_by(plan) | _followed_by(plan) | _reported_to_by(plan)
+
+
+def _reported_to_by(plan: Plan) -> dict[str, Keys]:
+    batch = plan.job.batch
+    return {batch.report_to: ("batch", "report_to")} if batch and batch.report_to else {}
 
 
 def _triggered_by(plan: Plan) -> dict[str, Keys]:
@@ -42,7 +47,11 @@ def undeclared_in_triggers(plan: Plan, plans: Mapping[str, Plan]) -> list[tuple[
 
 def cycle_among(plans: Mapping[str, Plan]) -> tuple[str, Invalid] | None:
     """A job among these that would start itself or wait for itself, and the fault in it."""
-    for named_by, verb, joint in ((_triggered_by, "trigger", "triggers"), (_followed_by, "wait for", "is after")):
+    for named_by, verb, joint in (
+        (_triggered_by, "trigger", "triggers"),
+        (_followed_by, "wait for", "is after"),
+        (_reported_to_by, "report to", "reports to"),
+    ):
         graph = {name: named_by(plan) for name, plan in plans.items()}
         try:
             TopologicalSorter(graph).prepare()

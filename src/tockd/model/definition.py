@@ -28,6 +28,12 @@ class Origin(Shape):
     literal: bool = False  # it came from a command line, so nothing in it is a template
 
 
+class _MessageOrigin(Origin):
+    """Apart from `Origin`, which callers give."""
+
+    message: bool = True
+
+
 class Definition:
     def __init__(self, mapping: Any, origin: Origin, fault: str | None = None) -> None:
         self.mapping: dict[str, Any] = mapping
@@ -35,6 +41,8 @@ class Definition:
         self.fault = fault  # why a stored definition cannot be used
         self.job = parse_job(mapping)
         self.plan = Plan(self.job, literal=origin.literal)
+        if isinstance(origin, _MessageOrigin):
+            self.plan.root.action = "message"
         self.digest = ""
         self.sealed_environment: str | None = None
         try:
@@ -49,9 +57,15 @@ class Definition:
             stored = json.loads(body)
             if stored["version"] > VERSION:
                 raise Invalid("a newer tockd stored it")
-            return cls(stored["job"], validate(Origin, stored["origin"]))
+            origin = stored["origin"]
+            return cls(stored["job"], validate(_MessageOrigin if "message" in origin else Origin, origin))
         except (Invalid, ValueError, KeyError, TypeError) as error:
             return cls({"exec": ["false"]}, Origin(), fault=f"its definition cannot be read: {error}")
+
+    @classmethod
+    def of_message(cls, settings: dict[str, Any]) -> "Definition":
+        """A message is a job whose work is done elsewhere, so only its queue, `retry` and `keep` count."""
+        return cls({"exec": ["message"], "on_lost": "retry", **settings}, _MessageOrigin(task=True))
 
     def node(self, path: str) -> Node:
         return self.plan.root if self.fault else self.plan.nodes[path]

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from tockd.model import plugins
+from tockd.model.batch import BatchSettings
 from tockd.model.fields import Name, Shape, Text, VariableName, ZoneName, as_list
 from tockd.model.hooks import Hook
+from tockd.model.messages import Consume
 from tockd.model.modes import Mode
 from tockd.model.params import Param
 from tockd.model.policies import Keep
@@ -20,7 +22,7 @@ from tockd.wire.errors import Invalid
 
 MAX_DEPTH = 64
 # What has a meaning only for a stored job.
-STORED_JOB_KEYS = ("schedule", "watch", "webhook", "after", "deadline", "pause_after_failures", "overlap")
+STORED_JOB_KEYS = ("schedule", "watch", "webhook", "consume", "after", "deadline", "pause_after_failures", "overlap")
 
 
 def _one_or_several(shape: type[Shape]) -> Callable[[Any, ValidatorFunctionWrapHandler], Any]:
@@ -44,6 +46,8 @@ class Job(Step):
     after: Annotated[list[Name], BeforeValidator(as_list)] = Field(default_factory=list)
     watch: Annotated[list[Watch], WrapValidator(_one_or_several(Watch))] = Field(default_factory=list)
     webhook: Webhook | None = None
+    consume: Consume | None = None
+    batch: BatchSettings | None = None
     deadline: TimeOfDay | None = None
     pause_after_failures: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     hooks: Annotated[list[Hook], WrapValidator(_one_or_several(Hook))] = Field(default_factory=list)
@@ -67,14 +71,16 @@ class Job(Step):
         for name, param in self.params.items():
             if (other := by_variable.setdefault(name.upper(), name)) != name:
                 raise Misplaced(f'would share PARAM_{name.upper()} with "{other}"', "params", name)
-            if (self.schedule or self.watch or self.after) and param.default is None:
+            if (self.schedule or self.watch or self.after or self.consume) and param.default is None:
                 raise Misplaced("needs a default, because the job starts by itself", "params", name)
         return self
 
     @property
     def is_started_by_after(self) -> bool:
         """Beside another trigger, `after` is only a gate."""
-        return bool(self.after) and not (self.schedule or self.watch or self.webhook or self.plugin_triggers)
+        return bool(self.after) and not (
+            self.schedule or self.watch or self.webhook or self.consume or self.plugin_triggers
+        )
 
 
 def parse_job(mapping: Any) -> Job:

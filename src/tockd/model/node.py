@@ -17,7 +17,12 @@ DEFAULT_GRACE = 10.0
 Role = Literal["step", "context", "gate", "source", "body", "row", "on_failure", "always"]
 
 GROUPS = ("steps", "parts", "loop", "use")
-_KINDS: dict[str, Kind] = {**dict.fromkeys(GROUPS, "group"), "approve": "approval", "trigger": "trigger"}
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(GROUPS, "group"),
+    "approve": "approval",
+    "trigger": "trigger",
+    "message": "message",
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from tockd.model.hooks import Hook
 from tockd.model.job import Job, parse_job
 from tockd.model.names import check_names
 from tockd.model.node import Inherited, Node, Role
+from tockd.model.problems import validate
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.slots import Keys, Slots, has_slots
 from tockd.model.step import Step
@@ -39,7 +40,8 @@ class Plan:
         outer = Inherited(queues=frozenset({job.queue or DEFAULT_QUEUE}))
         self.root = self._step(job, None, "step", job.name, (), outer, in_context=job.context is not None)
         self.root.params = job.params
-        if problems := self._slots.problems + check_names(self.keys, self._slots, in_library) + _hook_faults(job):
+        problems = self._slots.problems + check_names(self.keys, self._slots, in_library)
+        if problems := problems + _hook_faults(job) + _flush_faults(job):
             raise Invalid.listing(list(dict.fromkeys(problems)))
 
     def context_gate(self, when: When) -> Node:
@@ -208,6 +210,17 @@ class Plan:
 def _hook_faults(job: Job) -> list[tuple[Keys, str]]:
     params = {name: param.model_dump(exclude_none=True) for name, param in job.params.items()} if job.hooks else {}
     return hook_faults(job.hooks, params)
+
+
+def _flush_faults(job: Job) -> list[tuple[Keys, str]]:
+    if not (job.batch and job.batch.flush is not None):
+        return []
+    try:
+        validate(Step, job.batch.flush)
+        Plan(parse_job(job.batch.flush))
+    except Invalid as error:
+        return [(("batch", "flush", *keys), text) for keys, text in error.problems]
+    return []
 
 
 def hook_faults(hooks: Sequence[Hook], params: Mapping[str, object]) -> list[tuple[Keys, str]]:

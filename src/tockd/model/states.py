@@ -25,4 +25,5 @@ TRANSITIONS: Final[dict[State, frozenset[State]]] = {
     RUNNING: frozenset({WAITING, *FINAL}),
     # Only an operator's repair moves a run that has ended: `resume`, or `mark`.
     **dict.fromkeys(FINAL, frozenset({WAITING, SUCCEEDED})),
+    SUCCEEDED: frozenset({WAITING, SUCCEEDED, FAILED}),  # or its batch's flush, which can fail it
 }

@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 from tockd.engine.schedules import catch_up, plan_next
 from tockd.engine.site import Site
 from tockd.engine.timetables import timetable_of
-from tockd.engine.transaction import Transaction
+from tockd.engine.transaction import ANY_QUEUE, Transaction
 from tockd.model.between_jobs import cycle_among, jobs_named_by, undeclared_in_triggers
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Name, Shape, Text
@@ -118,6 +118,8 @@ def _store(tx: Transaction, name: str, job: StoredJob | None, definition: Defini
     if not old or _watched(old) != _watched(definition):
         job.watched_since = tx.now
     job.listens = int(bool(definition.job.plugin_triggers or definition.job.watch))
+    job.consumes = definition.job.consume.queue if definition.job.consume else None
+    tx.mail.add(job.consumes or ANY_QUEUE)
     job_dates.set_leaders(tx.db, name, definition.job.after)
     jobs.add_version(tx.db, job, tx.actor, tx.now)
     return job

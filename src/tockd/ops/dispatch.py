@@ -8,7 +8,7 @@ from tockd.engine.transaction import Transaction
 from tockd.model.identity import ROLES, Identity
 from tockd.model.problems import validate
 from tockd.ops.registry import OPERATIONS
-from tockd.ops.service import Service
+from tockd.ops.service import Call, Service
 from tockd.store import receipts
 from tockd.store.connection import Access
 from tockd.wire.errors import Forbidden, NotFound, Unreachable, did_you_mean
@@ -24,9 +24,10 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
     service.site.refresh_settings()
     request = validate(operation.request, payload, context=service.site)
     if operation.access is None:
-        return operation.handler(service, request)
-    if operation.access is Access.READ or receipt is None:
-        return service.transact(operation.access, identity, lambda tx: operation.handler(tx, request))
+        return operation.handler(Call(service, identity), request)
+    access = Access.WRITE if getattr(request, "needs_the_lock", False) else operation.access
+    if access is Access.READ or receipt is None:
+        return service.transact(access, identity, lambda tx: operation.handler(tx, request))
 
     def once(tx: Transaction) -> Any:
         if (earlier := receipts.find(tx.db, receipt)) is not None:
@@ -36,6 +37,6 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
         return reply
 
     try:
-        return service.transact(operation.access, identity, once)
+        return service.transact(access, identity, once)
     except Unreachable:  # the connection may have broken after the commit went through
-        return service.transact(operation.access, identity, once)
+        return service.transact(access, identity, once)

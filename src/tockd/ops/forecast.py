@@ -16,8 +16,9 @@ from tockd.model.fields import Name, Shape, Text
 from tockd.model.timetable import Timetable
 from tockd.ops.lookup import job_named
 from tockd.ops.registry import operation
-from tockd.ops.service import Service
+from tockd.ops.service import Call
 from tockd.ops.views import time_view
+from tockd.store.connection import Access
 from tockd.timing.days import ONE_DAY
 from tockd.timing.instants import FIRST_YEAR, LAST_YEAR, SECOND, to_rfc3339
 from tockd.wire.errors import Invalid
@@ -40,10 +41,10 @@ class Period(Shape):
 
 
 @operation("site.forecast", "GET /forecast", "viewer", None)
-def forecast(service: Service, request: Period) -> Any:
+def forecast(call: Call, request: Period) -> Any:
     """It needs the service only for the scheduler's slots."""
-    slots = service.engine.pool.slots if service.engine else default_slots()
-    return service.read(lambda tx: _forecast(tx, request, slots))
+    slots = engine.pool.slots if (engine := call.service.engine) else default_slots()
+    return call.transact(Access.READ, lambda tx: _forecast(tx, request, slots))
 
 
 @dataclass(slots=True)

@@ -102,6 +102,7 @@ def _job_view(tx: Transaction, job: StoredJob) -> dict[str, Any]:
         "calendar": definition.job.calendar,
         "after": definition.job.after,
         "watch": [watch.dir for watch in definition.job.watch],
+        "consume": job.consumes,
         "deadline_at": time_view(job.deadline_at),
         "pause_reason": job.pause_reason,
         "project": job.project,

@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import NamedTuple
 
-from tockd.engine.admission import OVERLAP, Need, unmet_needs
+from tockd.engine.admission import BATCH, OVERLAP, Need, unmet_needs
 from tockd.engine.starting import APPROVAL
 from tockd.engine.transaction import Transaction
 from tockd.engine.waking import AFTER, LOCK, VARIABLE
@@ -12,6 +12,7 @@ from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD, RUNNING
 from tockd.model.variables import Term, typed
 from tockd.store import claims, line, listings, queues, runs, variables
+from tockd.store.batches import DRAFT
 from tockd.timing.instants import to_rfc3339
 from tockd.wire.errors import Error
 
@@ -27,7 +28,7 @@ class Reason(NamedTuple):
 
 def reasons_of(tx: Transaction, run: Run) -> list[Reason]:
     """Every one, most pressing first. None for a run that has ended or is at work."""
-    if run.state == RUNNING and run.kind == "trigger":
+    if run.state == RUNNING and run.kind in ("trigger", "message") and run.progress:
         other = int(run.progress or 0)
         return [Reason("trigger", f"run {other} to end", f"tockd why {other}", other)]
     if run.state in FINAL or run.state == RUNNING:
@@ -47,6 +48,8 @@ def reasons_of(tx: Transaction, run: Run) -> list[Reason]:
         except Error as error:
             reasons.append(Reason("fault", f"nothing: it will fail, as {error}"))
         reasons += _of_queue(tx, run.queue, force) if run.queue and not run.forced else []
+    if run.kind == "message" and not reasons:
+        return [Reason("consumer", f'a consumer of the queue "{run.queue}"')]
     return reasons or [Reason("slot", FREE_SLOT)]
 
 
@@ -68,6 +71,12 @@ def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
             return Reason(kind, f'"{name}" to succeed for {detail} (it has no run for that date)', fix)
         fix = f"tockd {'resume' if theirs.state in FINAL else 'why'} {theirs.id}"
         return Reason(kind, f'"{name}" to succeed for {detail} (run {theirs.id} is {theirs.state})', fix, theirs.id)
+    if kind == BATCH and name == DRAFT:
+        return Reason(kind, f"the rest of batch {detail} to be submitted")
+    if kind == BATCH:
+        return Reason(
+            kind, f"earlier batches to end, so that batch {detail} may begin", f"tockd release --force {run.id}"
+        )
     if kind == OVERLAP:
         return Reason(kind, f"run {detail} of the same job to end", f"tockd release --force {run.id}", detail)
     in_use, ceiling = claims.load_of(tx.db, tx.site.home_id), tx.site.settings.load

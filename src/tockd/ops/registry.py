@@ -22,7 +22,7 @@ class Operation:
     request: type[Shape]
     role: Role
     route: str
-    access: Access | None  # None: the handler gets the `Service`, and opens what transactions it needs
+    access: Access | None  # None: the handler gets a `Call`, and opens what transactions it needs
 
 
 OPERATIONS: dict[str, Operation] = {}

@@ -7,9 +7,10 @@ import pwd
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from tockd.engine.aftermath import follow_through
+from tockd.engine.mailbox import Subject
 from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.model.identity import SCHEDULER, Identity
@@ -39,7 +40,7 @@ class Service:
 
     def transact(self, access: Access, caller: Identity, work: Callable[[Transaction], T]) -> T:
         if access is Access.READ:
-            return self.read(work)
+            return self.site.transact(access, caller, work)
 
         def whole(tx: Transaction) -> T:
             result = work(tx)
@@ -63,6 +64,16 @@ class Service:
     def read(self, work: Callable[[Transaction], T]) -> T:
         return self.site.transact(Access.READ, SCHEDULER, work)
 
-    def watching(self, run_id: int | None) -> AbstractContextManager[threading.Event]:
+    def watching(self, subject: Subject) -> AbstractContextManager[threading.Event]:
         """With no engine here the event is never set, and the caller's polling does the work."""
-        return self.engine.mailbox.watching(run_id) if self.engine else contextlib.nullcontext(threading.Event())
+        return self.engine.mailbox.watching(subject) if self.engine else contextlib.nullcontext(threading.Event())
+
+
+class Call(NamedTuple):
+    """What an operation is given that opens its own transactions."""
+
+    service: Service
+    caller: Identity
+
+    def transact(self, access: Access, work: Callable[[Transaction], T]) -> T:
+        return self.service.transact(access, self.caller, work)

@@ -12,7 +12,7 @@ from tockd.model.fields import Name, QueueLimit, Rate, RunId, Shape
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.states import HELD, RUNNING, WAITING
 from tockd.ops.registry import Nothing, operation
-from tockd.ops.service import Service
+from tockd.ops.service import Call
 from tockd.ops.views import time_view
 from tockd.store import claims, events, listings, queues, runs
 from tockd.store.connection import Access
@@ -75,8 +75,8 @@ def list_events(tx: Transaction, request: EventPage) -> Any:
 
 
 @operation("site.status", "GET /status", "viewer", None)
-def status(service: Service, request: Nothing) -> Any:
-    site, engine = service.site, service.engine
+def status(call: Call, request: Nothing) -> Any:
+    site, engine = call.service.site, call.service.engine
     if engine is None:
         raise Unreachable(f"no scheduler is running for {site.home.path}")
     return {

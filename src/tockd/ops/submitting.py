@@ -19,6 +19,7 @@ from tockd.ops.registry import operation
 from tockd.ops.views import run_view
 from tockd.store import jobs, runs
 from tockd.store.connection import Access
+from tockd.store.jobs import StoredJob
 from tockd.timing.instants import SECOND
 from tockd.wire.errors import Conflict, Invalid
 from tockd.wire.framing import to_json
@@ -84,6 +85,10 @@ class Submit(Shape):
                 raise self.placed(error, index) from None
         return self
 
+    @property
+    def needs_the_lock(self) -> bool:
+        return any(definition.job.batch for definition in self._definitions)
+
     def placed(self, error: Invalid, index: int) -> Invalid:
         """Among several runs, a fault's path begins with the position of its own."""
         position = sum(entry.size for entry in self.entries[:index])
@@ -107,6 +112,10 @@ def _check(entry: Entry, definition: Definition) -> None:
 @operation("run.submit", "POST /runs", "author", Access.APPEND)
 def submit(tx: Transaction, request: Submit) -> Any:
     """Returns the ids, in order, as spans."""
+    return to_spans(store_entries(tx, request))
+
+
+def store_entries(tx: Transaction, request: Submit, batch_id: int | None = None) -> list[int]:
     sealed = tx.site.sealer.seal(to_json(request.environment)) if request.environment else None
     stored: set[Definition] = set()
     ids: list[int] = []
@@ -118,15 +127,25 @@ def submit(tx: Transaction, request: Submit) -> Any:
             tx.site.catalogue.store(tx.db, definition, sealed)
             stored.add(definition)
         try:
+            if batch_settings := definition.job.batch:
+                refuse_unusable_report(tx, batch_settings.report_to, "batch")
             run = entry.apply_to(draft(tx, definition, entry.params, entry.due_at(tx, definition)))
         except Invalid as error:
             raise request.placed(error, index) from None
+        run.batch_id = batch_id
         if entry.key:
             run.input = entry.calls[0] if entry.calls else None
             ids.append(create_once(tx, run, entry.key))
         else:
             ids += create(tx, run, entry.size, input=entry.calls) if entry.calls else create(tx, run, entry.size)
-    return to_spans(ids)
+    return ids
+
+
+def refuse_unusable_report(tx: Transaction, name: str | None, *keys: str) -> None:
+    if name:
+        job = job_named(tx, name)
+        if needed := [key for key, param in tx.definition(job.definition).job.params.items() if param.default is None]:
+            raise Invalid.listing([((*keys, "report_to"), f'"{name}" needs a default for its parameter "{needed[0]}"')])
 
 
 class Trigger(Start):
@@ -162,18 +181,22 @@ class Rerun(Shape):
 @operation("run.rerun", "POST /runs/{id}/rerun", "operator", Access.WRITE)
 def rerun(tx: Transaction, request: Rerun) -> Any:
     """A new run with the old one's arguments, parameters and date, and its definition unless `latest`."""
-    old = top_level_run(tx, request.id)
+    run, job = draft_again(tx, top_level_run(tx, request.id), request.latest)
+    view = run_view(runs.get(tx.db, create(tx, run)[0]))
+    return view | {"job_has_changed": bool(job and job.definition != run.definition)}
+
+
+def draft_again(tx: Transaction, old: Run, latest: bool) -> tuple[Run, StoredJob | None]:
     if old.state not in FINAL:
         raise Conflict(f"run {old.id} is still {old.state}")
     job = jobs.find(tx.db, old.job) if old.job else None
-    if request.latest and not job:
+    if latest and not job:
         raise Conflict(f"run {old.id} is not of a stored job, so it has no later definition")
-    definition = tx.definition(job.definition if job and request.latest else old.definition)
+    definition = tx.definition(job.definition if job and latest else old.definition)
     params = {name: value for name, value in old.param_texts().items() if name in definition.job.params}
     run = run_of(tx, job, definition, params, tx.now) if job else draft(tx, definition, params)
     run.input, run.date, run.scheduled_at, run.rerun_of = old.input, old.date, old.scheduled_at, old.id
     run.payload, run.scope = old.payload, old.scope
-    if not request.latest:
+    if not latest:
         run.name, run.priority = old.name, old.priority
-    view = run_view(runs.get(tx.db, create(tx, run)[0]))
-    return view | {"job_has_changed": bool(job and job.definition != definition.digest)}
+    return run, job

@@ -6,6 +6,7 @@ from typing import Any
 from tockd.engine.transaction import Transaction
 from tockd.model import flow
 from tockd.model.node import Node, is_part
+from tockd.model.notes import parse_notes
 from tockd.model.outcome import WHEN
 from tockd.model.run import Run
 from tockd.model.states import FINAL, SKIPPED, SUCCEEDED, WAITING
@@ -25,6 +26,7 @@ def time_view(instant: int | None) -> str | None:
 
 
 def run_view(run: Run) -> View:
+    notes = parse_notes(run.notes)
     return {
         "id": run.id,
         "name": run.name,
@@ -45,7 +47,9 @@ def run_view(run: Run) -> View:
         "ended_at": time_view(run.ended_at),
         "result": _parsed(run.result),
         "error": run.error,
-        "messages": _parsed(run.messages) or [],
+        "messages": notes.get("messages", []) + (_parsed(run.messages) or []),
+        "data": notes.get("data", {}),
+        "batch": run.batch_id,
         "key": run.key,
         "parent": run.parent_id,
         "owner": run.owner,
@@ -127,6 +131,7 @@ def _merge_part(view: View, node: Node, part: View) -> None:
         view |= {key: part[key] for key in ("rows", "attempts") if part.get(key)}
         view["attempt"] = max(view["attempt"], part["attempt"])
         view["messages"] += part["messages"]
+        view["data"] |= part["data"]
         view["waiting_for"] = part["waiting_for"]
     if node.role in ("body", "on_failure", "always"):
         view["steps"] += [step | {"handler": node.role} if node.role != "body" else step for step in part["steps"]]
@@ -141,8 +146,8 @@ def _coming_views(group: Run, node: Node) -> list[View]:
     if node.role != "step":
         return inner
     known = {"name": node.name, "job": group.job, "kind": node.kind, "state": WAITING, "attempt": 0, "date": group.date}
-    extras: View = {"messages": [], "action": node.step.summary, "waiting_for": None, "attempts": [], "steps": inner}
-    return [dict.fromkeys(run_view(group)) | known | extras]
+    extras: View = {"messages": [], "data": {}, "action": node.step.summary, "waiting_for": None, "attempts": []}
+    return [dict.fromkeys(run_view(group)) | known | extras | {"steps": inner}]
 
 
 def _attempts(tx: Transaction, run: Run) -> list[View]:

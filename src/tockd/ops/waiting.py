@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tockd.engine.mailbox import Subject
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, RunId, Shape
 from tockd.model.identity import SCHEDULER
 from tockd.model.states import FINAL, SUCCEEDED
 from tockd.ops.lookup import no_such_run
 from tockd.ops.registry import operation
-from tockd.ops.service import Service
+from tockd.ops.service import Call, Service
 from tockd.store import claims, line, runs
 from tockd.store.connection import Access
 from tockd.wire.errors import Conflict
@@ -30,12 +31,12 @@ class Wait(Shape):
 
 
 @operation("run.wait", "POST /runs/wait", "viewer", None)
-def wait(service: Service, request: Wait) -> Any:
+def wait(call: Call, request: Wait) -> Any:
     """Waits for those runs or, with none, until nothing is running, ready to run or between attempts.
 
     Returns `done`, the ids that are still `open`, and the ids that ended `unsuccessful`.
     """
-    until = time.monotonic() + request.seconds
+    service, until = call.service, time.monotonic() + request.seconds
     engine = service.engine if service.engine and request.worker in service.engine.pool.names else None
     if (worker := request.worker) and (awaited := request.ids):
         service.transact(Access.WRITE, SCHEDULER, lambda tx: _make_part_of_caller(tx, worker, awaited))
@@ -44,7 +45,7 @@ def wait(service: Service, request: Wait) -> Any:
             return _wait_for_runs(service, request.ids, until)
         if engine:
             raise Conflict("a run cannot wait until nothing is running, because it is running itself")
-        done = _wait_until(service, None, until, lambda tx: not line.anything_in_hand(tx.db, tx.now))
+        done = wait_until(service, None, until, lambda tx: not line.anything_in_hand(tx.db, tx.now))
         return {"done": done, "open": [], "unsuccessful": []}
 
 
@@ -68,16 +69,16 @@ def _wait_for_runs(service: Service, ids: list[int], until: float) -> Any:
         if not (ids and in_time):
             return {"done": not ids, "open": ids, "unsuccessful": unsuccessful}
         # The newest is the likeliest to end last, so the rest are asked about only a few times.
-        in_time = _wait_until(service, max(ids), until, _has_ended(max(ids)))
+        in_time = wait_until(service, max(ids), until, _has_ended(max(ids)))
 
 
 def _has_ended(run_id: int) -> Callable[[Transaction], bool]:
     return lambda tx: all(state in FINAL for state in runs.states(tx.db, [run_id]).values())
 
 
-def _wait_until(service: Service, run_id: int | None, until: float, is_over: Callable[[Transaction], bool]) -> bool:
+def wait_until(service: Service, subject: Subject, until: float, is_over: Callable[[Transaction], bool]) -> bool:
     pause = _POLL_BESIDE_ENGINE if service.engine else _FIRST_POLL
-    with service.watching(run_id) as stirred:
+    with service.watching(subject) as stirred:
         while not service.read(is_over):
             if (left := until - time.monotonic()) <= 0:
                 return False

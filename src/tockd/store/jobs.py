@@ -28,6 +28,7 @@ class StoredJob:
     project: str | None = None
     source: str | None = None
     listens: int = 0
+    consumes: str | None = None
     owner_group: str | None = None
     mode: int | None = None
     changed_by: str | None = None
@@ -89,6 +90,13 @@ def planned_otherwise(db: Connection, fingerprint: str, after_id: int, limit: in
 
 def listening(db: Connection) -> list[StoredJob]:
     return [StoredJob(*row) for row in db.rows(f"{_SELECT} WHERE listens = 1 AND paused = 0")]
+
+
+def consuming(db: Connection) -> list[StoredJob]:
+    """Those that are not paused, and whose queue has a message ready."""
+    sql = f"""{_SELECT} WHERE consumes IS NOT NULL AND paused = 0
+        AND EXISTS (SELECT 1 FROM line WHERE awaits = 'consumer' AND queue = consumes) ORDER BY consumes, id"""
+    return [StoredJob(*row) for row in db.rows(sql)]
 
 
 def due(db: Connection, now: int, limit: int) -> list[StoredJob]:

@@ -17,10 +17,16 @@ TIME = "time"
 RETRY = "retry"
 TIMEOUT = "timeout"  # no run to start: the alarm of a group, approval or trigger that has begun
 CONDITION = "condition"  # see `blocker`
+CONSUMER = "consumer"  # a message that is ready
+DELIVERY = "delivery"  # a message that is for a later time
 
 
 def after_job(job_id: int) -> str:
     return f"job:{job_id}"
+
+
+def with_batch(batch_id: int) -> str:
+    return f"batch:{batch_id}"
 
 
 @dataclass(slots=True)
@@ -49,6 +55,7 @@ _HEADS_OF_TREE = """
 _ENTRIES = f"SELECT first_id, blocker, {runs.COLUMNS} FROM line CROSS JOIN runs WHERE runs.id = last_id"
 _IN_ORDER = "ORDER BY line.priority DESC, line.due_at, last_id LIMIT ? OFFSET ?"
 _READY = f"{_ENTRIES} AND awaits IS NULL AND line.queue = ? {_IN_ORDER}"
+_FOR_CONSUMERS = f"{_ENTRIES} AND awaits = 'consumer' AND line.queue = ? {_IN_ORDER}"
 _READY_OF_TREE = f"{_ENTRIES} AND line.root_id = ? AND coalesce(awaits, '') = '' AND line.queue = ? {_IN_ORDER}"
 
 
@@ -78,6 +85,14 @@ def ready(db: Connection, queue: str, root_id: int | None, limit: int, offset: i
         rows = db.rows(_READY, queue, limit, offset)
     else:
         rows = db.rows(_READY_OF_TREE, root_id, queue, limit, offset)
+    return _entries(rows)
+
+
+def for_consumers(db: Connection, queue: str, limit: int, offset: int) -> list[Entry]:
+    return _entries(db.rows(_FOR_CONSUMERS, queue, limit, offset))
+
+
+def _entries(rows: list[Row]) -> list[Entry]:
     return [Entry(row[0], row[1], Run(*row[2:])) for row in rows]
 
 
@@ -179,11 +194,11 @@ def tree_has_work(db: Connection, root_id: int) -> bool:
     return bool(in_hand) or any(not paused for _, _, _, _, paused, *_ in heads(db, root_id))
 
 
-def wake(db: Connection, awaits: str, due_by: int, limit: int) -> int:
+def wake(db: Connection, awaits: str, due_by: int, limit: int, then_awaits: str | None = None) -> int:
     return db.execute(
-        """UPDATE line SET awaits = NULL WHERE last_id IN (
+        """UPDATE line SET awaits = ? WHERE last_id IN (
             SELECT last_id FROM line WHERE awaits = ? AND due_at <= ? ORDER BY due_at, last_id LIMIT ?)""",
-        *(awaits, due_by, limit),
+        *(then_awaits, awaits, due_by, limit),
     )
 
 
@@ -197,16 +212,27 @@ def next_due(db: Connection) -> int | None:
         """SELECT (SELECT min(due_at) FROM line WHERE awaits = 'time'),
             (SELECT min(due_at) FROM line WHERE awaits = 'retry'),
             (SELECT min(due_at) FROM line WHERE awaits = 'timeout'),
+            (SELECT min(due_at) FROM line WHERE awaits = 'delivery'),
+            (SELECT min(closes_at) FROM batches WHERE closes_at IS NOT NULL),
             (SELECT min(give_up_at) FROM line WHERE give_up_at IS NOT NULL AND awaits = 'condition')"""
     )[0]
     return min((due for due in dues if due is not None), default=None)
 
 
 def anything_in_hand(db: Connection, now: int) -> bool:
-    """Whether a run is with a worker, between attempts, or due in a queue that is not paused."""
+    """Whether a run is with a worker, between attempts, or due in a queue that is not paused.
+
+    So is a batch that is yet to close, and a message that a job is to consume.
+    """
     if db.value(
         """SELECT 1 WHERE EXISTS (SELECT 1 FROM claims) OR EXISTS (SELECT 1 FROM line WHERE awaits = 'retry')
-        OR EXISTS (SELECT 1 FROM line WHERE awaits = 'time' AND due_at <= ?)""",
+        OR EXISTS (SELECT 1 FROM line WHERE awaits = 'time' AND due_at <= ?)
+        OR EXISTS (SELECT 1 FROM batches WHERE state = 'open')
+        OR EXISTS (SELECT 1 FROM jobs WHERE consumes IS NOT NULL AND paused = 0
+            AND NOT EXISTS (SELECT 1 FROM queues WHERE queues.name = consumes AND queues.paused = 1)
+            AND (EXISTS (SELECT 1 FROM line WHERE awaits = 'consumer' AND queue = consumes)
+                OR EXISTS (SELECT 1 FROM runs WHERE parent_id IS NULL AND queue = consumes AND state = 'waiting'
+                    AND attempt > resumed_at_attempt)))""",
         now,
     ):
         return True

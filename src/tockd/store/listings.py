@@ -24,11 +24,14 @@ class Filter:
     job: str | None = None
     queue: str | None = None
     before: int | None = None
+    messages_only: bool = False
 
     def within(self, name: str, state: str) -> str:
         """One range, given as two SQL terms. `?2` is `before`, and `?3` the queue."""
         of_job = f"job_id IS NOT NULL AND job = {name} AND coalesce(?3, queue) = queue || ''"
         of_queue = f"parent_id IS NULL AND queue = {name} AND coalesce(?3, '') IS NOT NULL"
+        if self.messages_only:
+            of_queue += " AND kind = 'message'"
         return f"{of_job if self.job else of_queue} AND state = {state} AND id < ?2"
 
     def for_each_range(self, db: Connection, aggregate: str) -> list[tuple[Any, ...]]:

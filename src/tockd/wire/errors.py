@@ -53,6 +53,16 @@ class Forbidden(Error):
     exit_status = 3
 
 
+class Unauthenticated(Forbidden):
+    """The caller has not shown who it is."""
+
+    code = "unauthenticated"
+
+
+class TooManyTries(Forbidden):
+    code = "too_many_tries"
+
+
 class NotFound(Error):
     code = "not_found"
     exit_status = 4
@@ -70,7 +80,9 @@ class WaitTimeout(Error, TimeoutError):
     exit_status = 124
 
 
-_BY_CODE = {kind.code: kind for kind in (Conflict, Forbidden, NotFound, Unreachable, WaitTimeout)}
+_BY_CODE = {
+    kind.code: kind for kind in (Conflict, Forbidden, Unauthenticated, TooManyTries, NotFound, Unreachable, WaitTimeout)
+}
 
 
 def error_from_json(data: dict[str, Any]) -> Error:

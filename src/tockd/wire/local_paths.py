@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 MAX_SCRIPT_BYTES = 2**20
 
 STEP_LISTS = ("steps", "on_failure", "always")
-_PATH_KEYS = frozenset({"dir", "script", "sql", "mail", "foreach", "watch", *STEP_LISTS})
-_NESTED = (*STEP_LISTS, "watch")  # a watch has a `dir`, as a step has
+_PATH_KEYS = frozenset({"dir", "script", "sql", "mail", "foreach", "watch", "batch", "flush", *STEP_LISTS})
+_NESTED = (*STEP_LISTS, "watch", "batch", "flush")  # a watch has a `dir`, as a step has
 _COPIED = (("script",), ("sql", "file"), ("sql", "css"))
 _NAMED = (("dir",), ("sql", "to"), ("mail", "attach"), ("mail", "html_file"), ("foreach", "file"), ("foreach", "glob"))
 

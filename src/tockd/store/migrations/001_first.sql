@@ -31,6 +31,7 @@ CREATE TABLE jobs (
     project     TEXT,
     source      TEXT,
     listens     INTEGER NOT NULL, -- it has a trigger that a running scheduler must listen for
+    consumes    TEXT, -- the queue whose messages it handles
     owner       TEXT NOT NULL,
     owner_group TEXT,
     mode        INTEGER,
@@ -44,6 +45,7 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_next_instant ON jobs (next_at) WHERE next_at IS NOT NULL;
 
 CREATE INDEX jobs_by_deadline ON jobs (deadline_at) WHERE deadline_at IS NOT NULL;
+CREATE INDEX jobs_consuming ON jobs (consumes, id) WHERE consumes IS NOT NULL;
 CREATE INDEX jobs_listening ON jobs (id) WHERE listens = 1;
 
 CREATE TABLE job_versions (
@@ -139,6 +141,7 @@ CREATE TABLE runs (
 );
 -- Every run pays for each index that it is in, so a plain one is in just one: listings merge its queues and states.
 CREATE INDEX runs_by_queue ON runs (queue, state, id) WHERE parent_id IS NULL;
+CREATE INDEX messages_by_queue ON runs (kind, queue, state, id) WHERE kind = 'message';
 CREATE INDEX steps_by_queue ON runs (queue, state) WHERE parent_id IS NOT NULL AND queue IS NOT NULL;
 CREATE INDEX runs_by_job ON runs (job, state, id) WHERE job_id IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent_id, ordinal) WHERE parent_id IS NOT NULL;
@@ -184,6 +187,46 @@ CREATE TABLE row_pages (
     PRIMARY KEY (run_id, first)
 );
 
+CREATE TABLE batches (
+    id         INTEGER PRIMARY KEY,
+    name       TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    owner      TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    size       INTEGER NOT NULL,
+    round      INTEGER NOT NULL, -- 1, and one more each time its members are a rerun
+    owner_group TEXT,
+    mode       INTEGER,
+    job        TEXT,
+    series     TEXT, -- batches of one series fill, and take their turns, one after another
+    capacity   INTEGER,
+    parallel   INTEGER,
+    closes_at  INTEGER,
+    flush      TEXT, -- a definition
+    flush_id   INTEGER,
+    report_to  TEXT,
+    report_id  INTEGER,
+    notes      TEXT,
+    counts     TEXT, -- its members by state, once it has ended
+    ended_at   INTEGER
+);
+CREATE UNIQUE INDEX batches_open ON batches (series) WHERE state = 'open';
+CREATE INDEX batches_in_turn ON batches (series, id) WHERE ended_at IS NULL;
+CREATE INDEX batches_closing ON batches (closes_at) WHERE closes_at IS NOT NULL;
+CREATE INDEX batches_by_job ON batches (job, id) WHERE job IS NOT NULL;
+
+-- A batch's own record of its members, since their runs may be pruned before it ends.
+CREATE TABLE batch_members (
+    batch_id INTEGER NOT NULL,
+    id       INTEGER NOT NULL,
+    state    TEXT NOT NULL, -- "waiting" until it has ended
+    key      TEXT,
+    notes    TEXT,
+    rerun_id INTEGER,
+    PRIMARY KEY (batch_id, id)
+) WITHOUT ROWID;
+CREATE INDEX batch_members_by_state ON batch_members (batch_id, state, id);
+
 CREATE TABLE secrets (
     name       TEXT PRIMARY KEY,
     sealed     TEXT NOT NULL,
@@ -204,6 +247,7 @@ CREATE TABLE line (
     give_up_at INTEGER
 );
 CREATE INDEX line_ready ON line (queue, priority DESC, due_at, last_id) WHERE awaits IS NULL;
+CREATE INDEX line_for_consumers ON line (awaits, queue, priority DESC, due_at, last_id) WHERE awaits = 'consumer';
 CREATE INDEX line_parked ON line (awaits, due_at, last_id) WHERE awaits IS NOT NULL;
 CREATE INDEX line_blocked ON line (awaits, blocker, priority DESC, due_at, last_id) WHERE awaits = 'condition';
 CREATE INDEX line_giving_up ON line (awaits, give_up_at) WHERE give_up_at IS NOT NULL AND awaits = 'condition';

@@ -1,0 +1,77 @@
+"""Hands messages out: to a consumer under a lease, or (a duty) to a run of the job that consumes their queue."""
+
+import json
+from typing import Any
+
+from tockd.engine.creating import create
+from tockd.engine.ending import end_now
+from tockd.engine.lanes import MessageLane
+from tockd.engine.schedules import run_of
+from tockd.engine.starting import cannot_start
+from tockd.engine.transaction import Transaction
+from tockd.engine.transitions import transition, update
+from tockd.model.run import PAST_QUEUE, Lot, Run
+from tockd.model.states import RUNNING
+from tockd.store import jobs, line, runs
+from tockd.store.jobs import StoredJob
+from tockd.wire.errors import Invalid
+from tockd.wire.framing import to_json
+
+_MOST_FED_IN_TURN = 200
+
+
+def take(tx: Transaction, queue: str, most: int, until: int | None) -> list[Run]:
+    """The best ready messages. One that is not settled by `until` is delivered again."""
+    lane, lots = MessageLane(tx, queue), []
+    while most and lane.room > 0 and lane.first(most):
+        lots.append(lane.take(1 if lane.limited else most)[0])
+        most -= len(lots[-1].ids)
+    lane.save()
+    begun = {"started_at": tx.now, "timeout_at": until, "node": tx.site.node, "changed_by": tx.actor}
+    taken: list[Run] = []
+    for lot in lots:
+        transition(tx, lot, RUNNING, None, attempt=lot.run.attempt + 1, reason=None, progress=None, **begun)
+        taken += runs.get_many(tx.db, lot.ids)
+    for message in taken if until else ():
+        _set_alarm(tx, message)
+    return taken
+
+
+def extend(tx: Transaction, message: Run, until: int) -> None:
+    line.drop(tx.db, [message.id])
+    update(tx, Lot.of(message), timeout_at=until)
+    _set_alarm(tx, message)
+
+
+def _set_alarm(tx: Transaction, message: Run) -> None:
+    line.add(tx.db, message, message.id, message.id, message.timeout_at or 0, line.TIMEOUT)
+    tx.timers_changed = True
+
+
+def contents(message: Run) -> dict[str, Any]:
+    known = {"id": message.id, "queue": message.queue, "priority": message.priority, "attempt": message.attempt}
+    return {**known, **json.loads(message.payload or "{}")}
+
+
+def feed_consuming_jobs(tx: Transaction) -> bool:
+    """Returns whether a message may still be ready for one of them."""
+    consuming = jobs.consuming(tx.db)
+    for job in consuming:
+        if consume := tx.definition(job.definition).job.consume:
+            room = min(consume.parallel - runs.consuming(tx.db, job.name), _MOST_FED_IN_TURN)
+            for message in take(tx, consume.queue, room, None) if room > 0 else ():
+                _start_for(tx, job, message)
+    return bool(consuming)
+
+
+def _start_for(tx: Transaction, job: StoredJob, message: Run) -> None:
+    """The message then waits for the run as a `trigger` step does, and takes its outcome."""
+    try:
+        run = run_of(tx, job, tx.definition(job.definition), {}, tx.now)
+    except Invalid as error:
+        end_now(tx, message, cannot_start(error))
+        return
+    run.payload, run.scope, run.triggered_by = to_json(contents(message)), to_json({"triggered": True}), message.id
+    if run.queue == message.queue:  # or it would wait for the place that its own message holds
+        run.forced = PAST_QUEUE
+    update(tx, Lot.of(message), progress=str(create(tx, run)[0]))

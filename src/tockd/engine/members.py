@@ -1,0 +1,62 @@
+"""Keeps each batch's record of how its members ended, and of what they said."""
+
+import json
+from collections.abc import Iterator
+
+from tockd.engine.transaction import Transaction
+from tockd.model.notes import Notes, error_note, merged, parse_notes
+from tockd.model.run import Lot, Run
+from tockd.model.states import ABORTED, FAILED, FINAL, SKIPPED, SUCCEEDED, WAITING
+from tockd.store import batches, runs
+from tockd.store.batches import ENDED, FLUSHING, Batch
+from tockd.wire.framing import to_json
+
+
+def record_members(tx: Transaction, batch_id: int, lot: Lot, has_notes: bool) -> None:
+    """Once a batch has gone to its flush or report, a member that is repaired changes nothing in it."""
+    run, batch = lot.run, batches.find(tx.db, batch_id)
+    tx.batches_stirred.add(batch_id)
+    if not batch or batch.state in (FLUSHING, ENDED):
+        return
+    if run.state not in FINAL:
+        batches.set_members(tx.db, batch_id, lot.ids, WAITING, None)
+    elif run.state == SUCCEEDED and run.kind == "action" and not (has_notes or run.messages):
+        batches.set_members(tx.db, batch_id, lot.ids, SUCCEEDED, None)
+    else:
+        for member in runs.get_many(tx.db, lot.ids):
+            said = said_by(tx, member)
+            batches.set_members(tx.db, batch_id, [member.id], member.state, to_json(merged({}, *said)))
+            note_on_batch(tx, batch, *(notes["batch"] for notes in said if "batch" in notes))
+
+
+def note_on_batch(tx: Transaction, batch: Batch, *notes: Notes) -> None:
+    if notes:
+        batch.notes = to_json(merged(parse_notes(batch.notes), *notes))
+        batches.save(tx.db, batch)
+
+
+def said_by(tx: Transaction, run: Run) -> list[Notes]:
+    """The notes of a run and all its steps, with the error that ended it."""
+    said = [notes for one in _tree(tx, run) for notes in _own_notes(one)]
+    if run.state not in (SUCCEEDED, SKIPPED):
+        while run.kind == "group" and (step := runs.first_child_in(tx.db, run.id, (FAILED, ABORTED))):
+            run = step
+        cause = run.error or (f"exit code {run.exit_code}" if run.exit_code is not None else run.state)
+        said.append(error_note(run.reason, cause.strip().rpartition("\n")[2], run.error))
+    return said
+
+
+def _tree(tx: Transaction, run: Run) -> Iterator[Run]:
+    yield run
+    after = 0
+    while run.kind == "group" and (steps := runs.children(tx.db, run.id, after, 1000)):
+        for step in steps:
+            yield from _tree(tx, step)
+        after = steps[-1].ordinal or 0
+
+
+def _own_notes(run: Run) -> Iterator[Notes]:
+    if run.notes:
+        yield parse_notes(run.notes)
+    if run.messages:
+        yield {"messages": json.loads(run.messages)}
