@@ -1,4 +1,4 @@
-"""Two ways to call an operation: through the scheduler's socket, or on the store directly."""
+"""Ways to call an operation: through the scheduler's socket, on the store directly, or over HTTP."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from _socket import socket
     from typing import Any, Protocol
 
+    from tockd.client.remote import RemoteTransport
     from tockd.ops.service import Service
 
     class Transport(Protocol):
@@ -31,11 +32,34 @@ class NoScheduler(Unreachable):
     pass
 
 
+def open_transport(
+    url: str | None = None, home: Home | str | os.PathLike[str] | None = None, token: str | None = None
+) -> LocalTransport | RemoteTransport:
+    """`url` is a server's or a PostgreSQL database's. A `url` or a `home` goes before TOCKD_SERVER."""
+    if not url and home is None:
+        url = os.environ.get("TOCKD_SERVER")
+    elif url and not url.lower().startswith(("http://", "https://")):
+        if not url.startswith(("postgresql://", "postgres://")):
+            raise Invalid('wants an "https://", "http://" or "postgresql://" URL, or nothing for the local site')
+        return LocalTransport(home if isinstance(home, Home) else Home(home), url)
+    if not url:
+        return LocalTransport(home if isinstance(home, Home) else Home(home))
+    from tockd.client.remote import RemoteTransport
+
+    return RemoteTransport(url, token or os.environ.get("TOCKD_TOKEN"))
+
+
+def patience_for(payload: Any) -> float:
+    """A request that says how many `seconds` it may wait is overdue soon after them."""
+    seconds = payload.get("seconds") if isinstance(payload, dict) else None
+    return seconds + _PATIENCE_AFTER_WAIT if isinstance(seconds, int | float) and 0 < seconds < 1e6 else _PATIENCE
+
+
 def new_receipt() -> str:
     return f"{time.time_ns() // 1000:016x}{os.urandom(6).hex()}"
 
 
-def _encode(message: Any) -> bytes:
+def encode(message: Any) -> bytes:
     try:
         data = framing.frame(message)
     except (TypeError, ValueError, RecursionError) as error:
@@ -56,8 +80,8 @@ class SocketTransport:
 
     def call(self, name: str, payload: Any, receipt: str | None = None) -> Any:
         """Raises `NoScheduler` if none is there. The request may have been done before it went: see `receipt`."""
-        request = _encode({"op": name, "payload": payload, "receipt": receipt or new_receipt(), "db": self._url})
-        patience = payload["seconds"] + _PATIENCE_AFTER_WAIT if name == "run.wait" else _PATIENCE
+        request = encode({"op": name, "payload": payload, "receipt": receipt or new_receipt(), "db": self._url})
+        patience = patience_for(payload)
         for _ in range(_MOST_TRIES):
             if reply := self._exchange(request, patience):
                 break
@@ -131,7 +155,7 @@ class DirectTransport:
     def call(self, name: str, payload: Any, receipt: str | None = None) -> Any:
         # Through JSON, so that a payload means the same on every transport.
         return self._dispatch(
-            self._service, self._identity, name, json.loads(_encode(payload)), receipt or new_receipt()
+            self._service, self._identity, name, json.loads(encode(payload)), receipt or new_receipt()
         )
 
     def close(self) -> None:
@@ -142,8 +166,6 @@ class LocalTransport:
     """The socket while a scheduler is up, and the store itself while none is."""
 
     def __init__(self, home: Home | None = None, url: str | None = None) -> None:
-        if os.environ.get("TOCKD_SERVER"):
-            raise Unreachable("TOCKD_SERVER is set, and this version of tockd cannot reach a remote scheduler")
         self.home = home or Home()
         self.url = url or os.environ.get("TOCKD_DB") or None
         self.scheduler = SocketTransport(self.home, self.url)
