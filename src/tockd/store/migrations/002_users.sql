@@ -1,0 +1,23 @@
+-- A user who is removed keeps a row, so that the name, and the work that it owns, never passes to a stranger.
+CREATE TABLE users (
+    name       TEXT PRIMARY KEY,
+    role       TEXT NOT NULL,
+    account    TEXT UNIQUE, -- the Unix account that is this user on the socket, and that runs the user's jobs
+    member_of  TEXT NOT NULL, -- JSON: the names of groups
+    password   TEXT, -- an argon2 hash
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    removed_at INTEGER
+) WITHOUT ROWID;
+
+CREATE TABLE tokens (
+    digest     TEXT PRIMARY KEY, -- SHA-256; the token itself is never stored
+    kind       TEXT NOT NULL, -- api, session or link
+    name       TEXT NOT NULL,
+    owner      TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER
+) WITHOUT ROWID;
+CREATE INDEX tokens_by_owner ON tokens (owner);
