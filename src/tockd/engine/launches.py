@@ -28,7 +28,8 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LONGEST_SHELL_ARGUMENT = 30_000
 # What describes the submitter's own run or shell, and would mislead the job.
 _NOT_CARRIED = {"PWD", "OLDPWD", "_"} | {
-    f"TOCKD_{name}" for name in ("RUN_ID", "ATTEMPT", "DATE", "SCHEDULED_AT", "INPUT", "FILE", "BATCH")
+    f"TOCKD_{name}"
+    for name in ("RUN_ID", "ATTEMPT", "DATE", "SCHEDULED_AT", "INPUT", "FILE", "BATCH", "NOTES", "PARAMS")
 }
 
 

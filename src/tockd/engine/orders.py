@@ -18,6 +18,7 @@ from tockd.worker.processes import WORKER_VARIABLE
 
 _USERS_CODE = ("shell", "script", "exec", "python")
 _MOST_MEMBERS_IN_ORDER = 5000
+_LONGEST_PARAMS_IN_VARIABLE = 30_000
 
 
 def order_for(tx: Transaction, launch: Launch, node: Node, run: Run) -> Order:
@@ -32,6 +33,10 @@ def order_for(tx: Transaction, launch: Launch, node: Node, run: Run) -> Order:
         own["TOCKD_SCHEDULED_AT"] = to_rfc3339(run.scheduled_at)
     if run.params:
         own |= {f"PARAM_{name.upper()}": text for name, text in run.param_texts().items()}
+        if len(run.params) > _LONGEST_PARAMS_IN_VARIABLE:
+            order["params"] = run.params
+        else:
+            own["TOCKD_PARAMS"] = run.params
     if run.scope:
         seen = run.seen
         if "file" in seen:

@@ -18,6 +18,7 @@ from tockd.model.run import Lot, Run
 from tockd.model.states import CANCELLED, HELD, RUNNING, SUCCEEDED, WAITING
 from tockd.store import claims, runs
 from tockd.wire.framing import to_json
+from tockd.worker.notebook import read_notes
 
 _RETURNED = Verdict(SUCCEEDED)
 
@@ -48,23 +49,28 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
         pool.pace.observe(lot.run.definition, list(outcomes.values()), cut_short=bool(report.holding))
     if given_back:
         _give_back(tx, lot.part(given_back), requests)
-    _record(tx, lot, list(outcomes.values()), requests)
+    said = {int(run_id): text for run_id, text in report.said.items()} if report.said else {}
+    if report.abandoned:
+        said |= read_notes(report.worker.files.notes, lot.ids, masker)
+    _record(tx, lot, list(outcomes.values()), requests, said)
 
 
-def _record(tx: Transaction, lot: Lot, outcomes: list[list[Any]], requests: dict[int, str]) -> None:
+def _record(
+    tx: Transaction, lot: Lot, outcomes: list[list[Any]], requests: dict[int, str], said: dict[int, str]
+) -> None:
     # A step's plain return may still have to be looked into: it may be a gate's answer, or a loop's rows.
     returned = [] if lot.run.parent_id else [outcome for outcome in outcomes if outcome[4] is None]
     if len(returned) < len(outcomes):
         node = tx.definition(lot.run.definition).node(lot.run.path)
         for outcome in outcomes:
             if outcome[4] is not None or lot.run.parent_id:
-                one, times = lot.part([outcome[0]]), _times([outcome])
+                one, times = lot.part([outcome[0]]), _times([outcome], said)
                 if outcome[4] and "output" in outcome[4]:
                     times["output"] = [to_json(outcome[4]["output"])]
                 verdict = _verdict_of(tx, one.run, node, outcome)
                 end_attempt(tx, one, verdict, times, cancelled=requests.get(outcome[0]) == CANCELLED)
     if returned:
-        end_attempt(tx, lot.part([outcome[0] for outcome in returned]), _RETURNED, _times(returned))
+        end_attempt(tx, lot.part([outcome[0] for outcome in returned]), _RETURNED, _times(returned, said))
 
 
 def _verdict_of(tx: Transaction, run: Run, node: Node, outcome: list[Any]) -> Verdict:
@@ -89,9 +95,11 @@ def _mask(masker: Masker, outcomes: list[list[Any]]) -> bool:
     return found
 
 
-def _times(outcomes: list[list[Any]]) -> dict[str, Any]:
-    _, started, ended, results, _ = zip(*outcomes, strict=True)
+def _times(outcomes: list[list[Any]], said: dict[int, str]) -> dict[str, Any]:
+    ids, started, ended, results, _ = zip(*outcomes, strict=True)
     times = {"started_at": started, "ended_at": ended}
+    if said and any(notes := tuple(map(said.get, ids))):
+        times["notes"] = notes
     return times | {"result": results} if any(results) else times
 
 

@@ -28,6 +28,8 @@ class Report:
     outcomes: dict[int, list[Any]]
     holding: int | None = None  # the one run of a block that is still in hand
     holding_since: int = 0
+    said: dict[str, str] | None = None  # each run's notes, by its id as text
+    abandoned: bool = False  # the worker died, so its notebook may have more than its journal
 
 
 class Worker:
@@ -92,10 +94,10 @@ class Worker:
             _mark_lost(claim, lot, notes, outcomes, trusted)
         elif claim.ahead and "holding" in notes:
             outcomes.pop(notes["holding"], None)  # it counts only once the worker has seen to its leftovers
-            return Report(self, claim, lot, outcomes, notes["holding"], notes["since"])
+            return Report(self, claim, lot, outcomes, notes["holding"], notes["since"], notes.get("said"))
         else:
             return None
-        return Report(self, claim, lot, outcomes)
+        return Report(self, claim, lot, outcomes, said=notes.get("said"), abandoned="end" not in notes)
 
     def close(self) -> None:
         if self._journal is not None:

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
+from tockd.worker.limits import MAX_DATA_NAMES, MAX_MESSAGES
+
 Notes = dict[str, Any]
 
-MAX_MESSAGES = MAX_DATA_NAMES = 1000
 _CUT = {"level": "warn", "text": f"more was noted than the limit of {MAX_MESSAGES:,}, and the rest is left out"}
 
 

@@ -4,15 +4,18 @@ import json
 from typing import Any
 
 from tockd.engine.transaction import Transaction
+from tockd.engine.vault import Vault
 from tockd.model import flow
 from tockd.model.node import Node, is_part
 from tockd.model.notes import parse_notes
 from tockd.model.outcome import WHEN
 from tockd.model.run import Run
-from tockd.model.states import FINAL, SKIPPED, SUCCEEDED, WAITING
+from tockd.model.states import FINAL, RUNNING, SKIPPED, SUCCEEDED, WAITING
 from tockd.ops.reasons import reasons_of
-from tockd.store import runs
+from tockd.store import claims, runs
 from tockd.timing.instants import to_rfc3339
+from tockd.worker.files import WorkerFiles
+from tockd.worker.notebook import read_progress
 
 View = dict[str, Any]
 
@@ -49,6 +52,7 @@ def run_view(run: Run) -> View:
         "error": run.error,
         "messages": notes.get("messages", []) + (_parsed(run.messages) or []),
         "data": notes.get("data", {}),
+        "progress": notes.get("progress"),
         "batch": run.batch_id,
         "key": run.key,
         "parent": run.parent_id,
@@ -94,6 +98,8 @@ class _Tree:
         node = tx.definition(run.definition).node(run.path)
         view: View = run_view(run) | {"action": node.step.summary, "waiting_for": waiting_for(tx, run), "steps": []}
         view |= {"attempts": _attempts(tx, run), "output": _parsed(run.output)}
+        if run.state == RUNNING and run.kind == "action":
+            view["progress"] = _progress_now(tx, run)
         if node.role == "row":
             view["row"] = run.seen.get("row")
         if node.action == "loop":
@@ -126,9 +132,23 @@ class _Tree:
         view["steps"] = [self.view(row) for row in rows]
 
 
+def _progress_now(tx: Transaction, run: Run) -> View | None:
+    """Straight from its worker's notebook, so that progress costs the store nothing."""
+    for claim in claims.of_home(tx.db, tx.site.home_id):
+        if run.id in claim.ids:
+            notebook = WorkerFiles(tx.site.home.workers, claim.worker).notes
+            progress = read_progress(notebook, run.id, None)
+            if progress and progress["text"]:
+                vault = Vault(tx.site.sealer)  # the site's own belongs to the engine's thread
+                vault.refresh(tx.db)
+                return read_progress(notebook, run.id, vault.masker)
+            return progress
+    return None
+
+
 def _merge_part(view: View, node: Node, part: View) -> None:
     if node.role == "body":
-        view |= {key: part[key] for key in ("rows", "attempts") if part.get(key)}
+        view |= {key: part[key] for key in ("rows", "attempts", "progress") if part.get(key)}
         view["attempt"] = max(view["attempt"], part["attempt"])
         view["messages"] += part["messages"]
         view["data"] |= part["data"]

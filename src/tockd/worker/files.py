@@ -12,6 +12,8 @@ class WorkerFiles:
         self.socket = f"{folder}/{name}.sock"
         self.script = f"{folder}/{name}.script"
         self.input = f"{folder}/{name}.input"
+        self.params = f"{folder}/{name}.params"
+        self.notes = f"{folder}/{name}.notes"
 
     def recall(self, token: str, stop: list[int]) -> None:
         """Asks the worker to give back what it has not started of a claim, and to end the runs in `stop`.
@@ -23,6 +25,6 @@ class WorkerFiles:
             line.sendall(frame({"token": token, "stop": stop}))
 
     def remove(self) -> None:
-        for path in (self.script, self.input, self.socket, self.journal):
+        for path in (self.script, self.input, self.params, self.notes, self.socket, self.journal):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

@@ -7,6 +7,7 @@ The engine reads outcomes only from here, so a restart takes the same path as an
     [ID, STARTED, ENDED, RESULT, ENDING]    an outcome. RESULT is JSON text or null; ENDING is null when a function
                                             returned, else has any of exit_code, signal, cause, error, leftovers,
                                             warnings, output. A later line for the same run replaces an earlier one
+    {"said": {ID: NOTES}}                   the runs' notes as JSON text, before either of the next two lines
     {"holding": ID, "since": TIME}          of a block, only this run is still in hand; the rest are given back
     {"end": true, "retiring": BOOL}         no process of the claim is left; runs with no outcome are given back
 """
@@ -17,6 +18,7 @@ from typing import Any
 
 from tockd.wire.framing import frame
 from tockd.worker.caller import append_whole
+from tockd.worker.notebook import Notebook
 
 VERSION = 1
 
@@ -24,15 +26,17 @@ VERSION = 1
 class Journal:
     """The writing end."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, notebook: Notebook) -> None:
         self.descriptor = descriptor
+        self._notebook = notebook
+        self._order: dict[str, Any] = {}
         self._claim_offset = 0
         self._token = ""
 
-    def begin(self, token: str) -> None:
+    def begin(self, order: dict[str, Any]) -> None:
         self._claim_offset = os.lseek(self.descriptor, 0, os.SEEK_END)
-        self._token = token
-        append_whole(self.descriptor, b'{"begin":"%s","version":%d}\n' % (token.encode(), VERSION))
+        self._order, self._token = order, order["token"]
+        append_whole(self.descriptor, b'{"begin":"%s","version":%d}\n' % (self._token.encode(), VERSION))
 
     def process(self, pid: int, ticks: int, pipe: int) -> None:
         append_whole(self.descriptor, b'{"process":[%d,%d,%d]}\n' % (pid, ticks, pipe))
@@ -41,10 +45,13 @@ class Journal:
         append_whole(self.descriptor, frame(record))
 
     def end(self, outcome: list[Any] | None, retiring: bool) -> None:
+        if self._copy_notes():
+            self._notebook.empty()
         end = b'{"end":true,"retiring":%s}\n' % (b"true" if retiring else b"false")
         append_whole(self.descriptor, frame(outcome) + end if outcome else end)
 
     def hold(self, run_id: int, since: int) -> None:
+        self._copy_notes()
         self.write({"holding": run_id, "since": since})
 
     def outcomes(self) -> dict[int, list[Any]]:
@@ -54,6 +61,11 @@ class Journal:
         """A caller that is killed while it writes leaves half a line."""
         whole = _read_from(self.descriptor, self._claim_offset).rfind(b"\n") + 1
         os.ftruncate(self.descriptor, self._claim_offset + whole)
+
+    def _copy_notes(self) -> bool:
+        if (said := self._notebook.said(self._order["ids"], self._order["masker"])) is not None:
+            self.write({"said": said})
+        return said is not None
 
 
 class Account:

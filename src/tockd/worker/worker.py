@@ -8,6 +8,7 @@ from tockd.worker.attempt import write_file
 from tockd.worker.files import WorkerFiles
 from tockd.worker.function_runner import FunctionRunner
 from tockd.worker.journal import Journal
+from tockd.worker.notebook import NOTES_VARIABLE, Notebook
 from tockd.worker.process_runner import ProcessRunner
 from tockd.worker.recorder import Masks
 from tockd.worker.station import Station
@@ -17,7 +18,7 @@ def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int
     """An engine gives a worker either commands or one interpreter's functions, never both."""
     os.setsid()
     processes.become_subreaper()
-    station, journal = Station(engine, listener), Journal(journal_descriptor)
+    station, journal = Station(engine, listener), Journal(journal_descriptor, Notebook(files.notes))
     commands, functions = ProcessRunner(station, journal, files.script), FunctionRunner(station, journal, files.journal)
     last_token = None
     masks = Masks()
@@ -30,8 +31,12 @@ def work(engine: socket.socket, listener: socket.socket, journal_descriptor: int
             continue
         last_token = order["token"]
         station.begin(last_token)
-        journal.begin(last_token)
+        journal.begin(order)
         order["masker"] = masks.for_order(order)
+        order["env"][NOTES_VARIABLE] = files.notes
+        if "params" in order:
+            write_file(files.params, order["params"].encode())
+            order.get("run_env", order["env"])["TOCKD_PARAMS"] = files.params
         if "input" in order:
             write_file(files.input, order["input"].encode())
             order.get("run_env", order["env"])["TOCKD_INPUT"] = files.input

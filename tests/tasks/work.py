@@ -1,0 +1,41 @@
+"""The functions that the tests of this folder submit."""
+
+import os
+import time
+
+from tockd.client.current import current
+
+
+def await_file(name):
+    while not os.path.exists(name):
+        time.sleep(0.005)
+
+
+def numbered(number, trouble=None):
+    if number % 3:
+        current().data("number", number)
+    if trouble == "exit":
+        os._exit(3)
+    if trouble == "slow":
+        time.sleep(0.15)
+        current().info("woke")
+
+
+def talkative(secret):
+    run = current()
+    run.info(f"the key is {secret}")
+    run.data("key", {"nested": [secret]})
+    for done in range(2000):
+        run.progress(done, 4000, f"at {secret}")
+        run.warn("again")
+    run.error("E1", "the first error is always kept")
+    await_file("go")
+    run.progress(4000, 4000)
+    return [run.id, run.attempt, run.params]
+
+
+def flush():
+    run = current()
+    run.batch.data("flushed", True)
+    for member in run.input["members"][::2]:
+        run.member(member["id"]).error("rejected", "the index would not have it")
