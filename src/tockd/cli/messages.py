@@ -64,10 +64,10 @@ def _consume(command: Command) -> None:
     command.add_argument("--wait", metavar="DURATION", default="0", help="how long to wait for one (default: not)")
     args = command.parse()
     from tockd.cli.control import seconds_in
-    from tockd.client.waiting import wait_for_messages
+    from tockd.client.messages import lease_when_ready
 
     request = {"queue": args.queue, "lease": args.lease}
-    if not (leased := wait_for_messages(command.transport, request, seconds_in("--wait", args.wait))):
+    if not (leased := lease_when_ready(command.transport, request, seconds_in("--wait", args.wait))):
         raise WaitTimeout(f'no message is ready in "{args.queue}"')
     command.show(leased[0], lambda: json.dumps(leased[0]))
 

@@ -1,12 +1,14 @@
 """`client.batch()`: runs that are submitted together, and end in one report."""
 
+import contextlib
 import json
 import tempfile
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any, Self
 
-from tockd.client.entries import entries_of, own_origin, refuse_while_importing
+from tockd.client.entries import entries_of, own_origin, refuse_while_importing, start_option
 from tockd.client.handle import Run
 from tockd.wire.errors import Error, Invalid
 from tockd.wire.framing import frame, to_json
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 # The members wait in a file, and go in parts, so that a batch of any size takes little memory at either end.
 _MOST_IN_PART = 5000
 _MOST_BYTES_IN_PART = 2**20
+_MOST_READ_AT_ONCE = 500
 
 
 class Batch:
@@ -36,20 +39,23 @@ class Batch:
         self._span_starts: list[int] = []  # where among the members each span of ids begins
         self._first_ids: list[int] = []
 
-    def submit(self, spec: Mapping[str, Any], **start: Any) -> Run[Any]:
+    def submit(self, spec: Mapping[str, Any], *, params: Mapping[str, Any] | None = None, **start: Any) -> Run[Any]:
         """The run can be asked about once the block has ended."""
-        return self.submit_entries(entries_of([{**spec, **start}], numbered=False), self._origin)[0]
+        (entry,) = entries_of([{**spec, **start}], numbered=False)
+        if params:
+            entry["params"] = {name: start_option(value) for name, value in params.items()}
+        return self.submit_entries([entry], self._origin)[0]
 
-    def submit_many(self, specs: Iterable[Mapping[str, Any]]) -> list[Run[Any]]:
-        return [self.submit(spec) for spec in specs]
+    def submit_many(self, specs: Iterable[Mapping[str, Any]]) -> Sequence[Run[Any]]:
+        """Reads `specs` a part at a time, and makes each handle only when it is asked for."""
+        before, remaining = self._size, iter(specs)
+        while entries := entries_of(islice(remaining, _MOST_READ_AT_ONCE), numbered=False):
+            self._add_all(entries, self._origin)
+        return _Members(self, range(before, self._size))
 
     def submit_entries(self, entries: list[dict[str, Any]], origin: dict[str, Any]) -> list[Run[Any]]:
-        if self._spool.closed:
-            raise Error("this batch's block has ended, so it takes no more members")
         before = self._size
-        for entry in entries:
-            for one in _single_runs(entry):
-                self._add(one, origin)
+        self._add_all(entries, origin)
         return [_Member(self, position) for position in range(before, self._size)]
 
     def data(self, name: str, value: Any) -> None:
@@ -70,30 +76,47 @@ class Batch:
     def __exit__(self, kind: object, *_: object) -> None:
         with self._spool:
             if kind is None:
-                self._spool.seek(0)
-                for line in self._spool:
-                    self._send(json.loads(line) | {"more": True})
-                self._send(self._part | self._notes)
+                self._send_all()
 
-    def _add(self, entry: dict[str, Any], origin: dict[str, Any]) -> None:
+    def _send_all(self) -> None:
+        self._spool.seek(0)
+        try:
+            for line in self._spool:
+                self._send(json.loads(line) | {"more": True})
+            self._send(self._part | self._notes)
+        except BaseException:
+            draft_id, self.id, self._sent = self.id, None, 0
+            if draft_id:
+                with contextlib.suppress(Error):  # the scheduler drops it by itself in the end
+                    self._transport.call("batch.discard", {"id": draft_id})
+            raise
+
+    def _add_all(self, entries: list[dict[str, Any]], origin: dict[str, Any]) -> None:
+        if self._spool.closed:
+            raise Error("this batch's block has ended, so it takes no more members")
+        for entry in entries:
+            shared = {key: value for key, value in entry.items() if key not in ("calls", "count")}
+            try:
+                settings = to_json(shared)
+            except (TypeError, ValueError, RecursionError) as error:
+                raise Invalid(f"only JSON can be sent: {error}") from None
+            for call in entry.get("calls") or repeat(None, entry.get("count", 1)):
+                self._add(settings, call, origin, has_key="key" in shared)
+
+    def _add(self, settings: str, call: str | None, origin: dict[str, Any], has_key: bool) -> None:
         is_full = self._in_part >= _MOST_IN_PART or self._bytes_in_part >= _MOST_BYTES_IN_PART
         if self._in_part and (is_full or origin != self._part["origin"]):
             self._spool.write(frame(self._part))
             self._part, self._in_part, self._bytes_in_part = {"entries": []}, 0, 0
         self._part["origin"], entries = origin, self._part["entries"]
-        call = entry.pop("calls", None)
-        last = entries[-1] if entries and "key" not in entry else {}
-        try:
-            settings = to_json(entry)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise Invalid(f"only JSON can be sent: {error}") from None
+        last = entries[-1] if entries and not has_key else {}
         if not last or settings != self._last_settings or ("calls" in last) != bool(call):
             entries.append(last := json.loads(settings))
             self._last_settings = settings
             self._bytes_in_part += len(settings)
         if call:
-            last.setdefault("calls", []).extend(call)
-            self._bytes_in_part += len(call[0])
+            last.setdefault("calls", []).append(call)
+            self._bytes_in_part += len(call)
         else:
             last["count"] = last.get("count", 0) + 1
         self._size, self._in_part = self._size + 1, self._in_part + 1
@@ -113,13 +136,6 @@ class Batch:
         return self._first_ids[span] + position - self._span_starts[span]
 
 
-def _single_runs(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    shared = {key: value for key, value in entry.items() if key not in ("calls", "count")}
-    if "calls" in entry:
-        return (shared | {"calls": [call]} for call in entry["calls"])
-    return (dict(shared) for _ in range(entry.get("count", 1)))
-
-
 class _Member(Run[Any]):
     __slots__ = ("_batch", "_position")
 
@@ -128,3 +144,15 @@ class _Member(Run[Any]):
 
     def __getattr__(self, field: str) -> Any:
         return self._batch.id_of(self._position) if field == "id" else super().__getattr__(field)
+
+
+class _Members(Sequence[Run[Any]]):
+    def __init__(self, batch: Batch, positions: range) -> None:
+        self._batch, self._positions = batch, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._positions[index]
+        return _Members(self._batch, chosen) if isinstance(chosen, range) else _Member(self._batch, chosen)

@@ -1,12 +1,17 @@
 """Messages, as a consumer has them."""
 
+import contextlib
+import math
+import time
 import traceback
+from collections import deque
 from collections.abc import Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from tockd.client.entries import start_option
-from tockd.client.waiting import wait_for_messages
+from tockd.timing.durations import parse_duration
+from tockd.wire.errors import Conflict, NotFound, Unreachable
 
 if TYPE_CHECKING:
     from tockd.client.transports import Transport
@@ -53,7 +58,8 @@ class Message:
         if error is None:
             self.ack()
         else:
-            self.fail("".join(traceback.format_exception(error)))
+            with contextlib.suppress(Conflict, NotFound):  # the block's own exception says more
+                self.fail("".join(traceback.format_exception(error)))
 
     def __repr__(self) -> str:
         return f"<Message {self.id} of {self.queue}>"
@@ -61,5 +67,27 @@ class Message:
 
 def consume(transport: "Transport", queue: str, lease: Any, wait: float | None, prefetch: int) -> Iterator[Message]:
     request = {"queue": queue, "lease": start_option(lease), "count": prefetch}
-    while leased := wait_for_messages(transport, request, wait):
-        yield from (Message(transport, view, request["lease"]) for view in leased)
+    while leased := deque(lease_when_ready(transport, request, wait)):
+        # A message is handed over with at least half its lease to run.
+        stale_at = time.monotonic() + parse_duration(request["lease"]) / 2
+        try:
+            yield Message(transport, leased.popleft(), request["lease"])
+            while leased and time.monotonic() < stale_at:
+                yield Message(transport, leased.popleft(), request["lease"])
+        finally:
+            if unopened := [{"id": view["id"], "attempt": view["attempt"]} for view in leased]:
+                with contextlib.suppress(Unreachable):  # their leases will run out
+                    transport.call("message.give_back", {"deliveries": unopened})
+
+
+def lease_when_ready(transport: "Transport", request: dict[str, Any], timeout: float | None) -> list[dict[str, Any]]:
+    """Empty when the time is up. It waits in short requests, and so carries on across a restart of the scheduler."""
+    until = time.monotonic() + (math.inf if timeout is None else timeout)
+    leased: list[dict[str, Any]]
+    while not (leased := transport.call("message.lease", request)):
+        ready = False
+        while not ready:
+            if (left := until - time.monotonic()) <= 0:
+                return []
+            ready = transport.call("message.wait", {"queue": request["queue"], "seconds": min(left, 5.0)})["ready"]
+    return leased

@@ -35,7 +35,7 @@ def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -
         yield Need(BATCH, batch.state, batch.id)
     if run.job_id and run.attempt == run.resumed_at_attempt and not (is_forced or run.holding):
         overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
-        if overlap != "allow" and (other := runs.in_the_way_of(tx.db, run)):
+        if overlap != "allow" and (other := runs.in_the_way_of(tx.db, run)) and _can_go_first(tx, other, run):
             yield Need(OVERLAP, str(run.job), other)
         yield from _unmet(tx, (Need(AFTER, leader, run.date) for leader in definition.job.after if not run.attempt))
     if node.admission and not run.holding:
@@ -45,6 +45,14 @@ def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -
         yield from _unmet(tx, (Need(LOCK, name) for name in _locks(tx, scope, node)))
     if node.load and not is_forced:
         yield from _unmet(tx, iter([Need(LOAD, "", node.load)]))
+
+
+def _can_go_first(tx: Transaction, other_id: int, run: Run) -> bool:
+    """One that was due earlier cannot, if it waits for this run's batch to end."""
+    if not run.batch_id or (other := runs.get(tx.db, other_id)).attempt or other.batch_id in (None, run.batch_id):
+        return True
+    batch = batches.find(tx.db, other.batch_id or 0)
+    return not batch or is_at_work(tx, batch)
 
 
 def blocker_for(tx: Transaction, node: Node, need: Need, queue: str) -> str:

@@ -3,16 +3,16 @@
 from tockd.engine import pruning
 from tockd.engine.batching import close
 from tockd.engine.creating import create, draft
-from tockd.engine.members import note_on_batch, said_by
+from tockd.engine.flushing import settle_messages, take_in_flush
+from tockd.engine.members import note_on_batch
 from tockd.engine.schedules import run_of
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import transition
-from tockd.model.notes import Notes, error_note, first_error, merged, parse_notes
-from tockd.model.run import Lot, Run
-from tockd.model.states import CANCELLED, FAILED, FINAL, SKIPPED, SUCCEEDED, WAITING
+from tockd.model.notes import error_note
+from tockd.model.run import Run
+from tockd.model.states import CANCELLED, FINAL, SUCCEEDED, WAITING
 from tockd.store import batches, jobs, line, runs
-from tockd.store.batches import CLOSED, DRAFT, ENDED, FLUSHING, Batch, Member
+from tockd.store.batches import CLOSED, DRAFT, ENDED, FLUSHING, Batch
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
 
@@ -43,17 +43,29 @@ def advance(tx: Transaction, batch_id: int) -> None:
             _start_flush(tx, batch, batch.flush, member)
         else:
             _end(tx, batch, member)
-    elif batch.state == FLUSHING and (flush := runs.get(tx.db, batch.flush_id or 0)).state in FINAL:
-        _take_in_flush(tx, batch, flush)
-        _end(tx, batch, flush)
+    elif batch.state == FLUSHING:
+        flush = runs.find(tx.db, batch.flush_id or 0)
+        if flush is None or flush.state in FINAL:
+            take_in_flush(tx, batch, flush)
+            _end(tx, batch, flush)
+
+
+def abandon(tx: Transaction, batch: Batch) -> None:
+    """Its members are removed over the next turns."""
+    batch.closes_at, tx.timers_changed = tx.now, True
+    batches.save(tx.db, batch)
+
+
+def remove_members(tx: Transaction, ids: list[int]) -> None:
+    for run in runs.get_many(tx.db, ids):
+        stop(tx, run, CANCELLED)
+    pruning.remove_runs(tx, ids, tx.now)
 
 
 def _discard_some(tx: Transaction, batch: Batch) -> None:
     """Its client died while sending it, and so was never told that it was stored."""
     if ids := batches.delete_members(tx.db, batch.id, _MOST_IN_TURN):
-        for run in runs.get_many(tx.db, ids):
-            stop(tx, run, CANCELLED)
-        pruning.remove_runs(tx, ids, tx.now)
+        remove_members(tx, ids)
     else:
         pruning.remove_batch(tx, batch)
         tx.record("batch.discarded", batch=batch.id)
@@ -67,42 +79,17 @@ def _given_the_report(run: Run, batch: Batch, earlier: Run | None) -> Run:
 
 
 def _start_flush(tx: Transaction, batch: Batch, digest: str, member: Run | None) -> None:
-    flush = _given_the_report(draft(tx, tx.definition(digest), None), batch, member)
+    # It is due before its own members were, and so goes ahead of those of later batches.
+    flush = _given_the_report(draft(tx, tx.definition(digest), None, batch.created_at - 1), batch, member)
     flush.name, flush.batch_id = f"flush of {batch.name}"[:200], batch.id
     flush.owner, flush.owner_group, flush.mode = batch.owner, batch.owner_group, batch.mode
     batch.state, batch.flush_id = FLUSHING, create(tx, flush)[0]
     batches.save(tx.db, batch)
 
 
-def _take_in_flush(tx: Transaction, batch: Batch, flush: Run) -> None:
-    said = said_by(tx, flush)
-    note_on_batch(tx, batch, *said, *(notes["batch"] for notes in said if "batch" in notes))
-    for notes in said:
-        for member_id, told in notes.get("members", {}).items():
-            if member := batches.member(tx.db, batch.id, int(member_id)):
-                _note_on_member(tx, batch, member, told)
-            else:
-                text = f"the flush has a note for {member_id}, which is no member of this batch"
-                note_on_batch(tx, batch, error_note("no_such_member", text))
-    if flush.state not in (SUCCEEDED, SKIPPED):  # nothing says that any member's work has arrived
-        told = error_note("flush", f"the batch's flush, run {flush.id}, {flush.state}")
-        for page in batches.pages_of_members(tx.db, batch.id, SUCCEEDED):
-            for member in page:
-                _note_on_member(tx, batch, member, told)
-
-
-def _note_on_member(tx: Transaction, batch: Batch, member: Member, told: Notes) -> None:
-    """An error fails a member that had succeeded."""
-    error = first_error(told) if member.state == SUCCEEDED else None
-    notes = to_json(merged(parse_notes(member.notes), told))
-    batches.set_members(tx.db, batch.id, [member.id], FAILED if error else member.state, notes)
-    if error and (run := runs.find(tx.db, member.id)) and run.state == SUCCEEDED:
-        text = error["text"].encode(errors="replace").decode().replace("\0", "?")
-        transition(tx, Lot.of(run), FAILED, reason="flush", error=text)
-        pruning.expire_later(tx, Lot.of(run), tx.now)
-
-
 def _end(tx: Transaction, batch: Batch, earlier: Run | None) -> None:
+    if batch.flush:
+        settle_messages(tx, batch)
     batch.state, batch.ended_at = ENDED, tx.now
     batch.counts = to_json(batches.count_members(tx.db, batch.id))
     if batch.report_to:

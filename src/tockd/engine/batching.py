@@ -1,14 +1,17 @@
 """Gathers new runs into batches, and says when a batch's members may start."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import cast
 
 from tockd.engine.transaction import Transaction
 from tockd.model.batch import BatchSettings
 from tockd.model.definition import Definition
 from tockd.model.run import Run
-from tockd.store import batches, definitions
+from tockd.store import batches, definitions, jobs, runs
 from tockd.store.batches import CLOSED, DRAFT, OPEN, Batch
 from tockd.timing.instants import SECOND
+from tockd.wire.errors import Conflict
 
 
 def places_for(tx: Transaction, like: Run, count: int) -> Iterator[tuple[int | None, int]]:
@@ -38,12 +41,17 @@ def _open(tx: Transaction, first: Run, series: str, definition: Definition, sett
     batch.capacity = 1 if definition.origin.source else settings.size  # `tockd run` has no second member to wait for
     batch.closes_at, tx.timers_changed = tx.now + round(settings.max_wait * SECOND), True
     if settings.flush:
-        origin = definition.origin.model_copy(update={"task": False})
-        flush = Definition(settings.flush_as_job(definition.mapping), origin)
+        flush = _flush_of(definition)
         tx.site.catalogue.store(tx.db, flush, definition.sealed_environment)
         keep_flush(tx, batch, flush.digest)
     tx.record("batch.opened", batch=batch.id, job=batch.job)
     return batch
+
+
+@lru_cache(maxsize=64)
+def _flush_of(definition: Definition) -> Definition:
+    settings = cast(BatchSettings, definition.job.batch)
+    return Definition(settings.flush_as_job(definition.mapping), definition.origin.model_copy(update={"task": False}))
 
 
 def keep_flush(tx: Transaction, batch: Batch, digest: str) -> None:
@@ -64,3 +72,26 @@ def is_at_work(tx: Transaction, batch: Batch) -> bool:
     if batch.ended_at or not (batch.parallel and batch.series):
         return True
     return batch.id in batches.first_unfinished(tx.db, batch.series, batch.parallel)
+
+
+def draft_holding(tx: Transaction, run_id: int) -> Batch | None:
+    """The batch that this run is in, if that is still being submitted and so may yet be discarded."""
+    batch_id = batches.batch_of(tx.db, run_id)
+    batch = batches.find(tx.db, batch_id) if batch_id else None
+    return batch if batch and batch.state == DRAFT else None
+
+
+def holder_of_key(tx: Transaction, key: str, batch_id: int | None = None) -> int | None:
+    """The run that a submit under this key stands for. It is sure to be kept, or else is in the same batch."""
+    first = runs.id_with_key(tx.db, key)
+    if first and (draft := draft_holding(tx, first)) and draft.id != batch_id:
+        raise Conflict(f'the key "{key}" is held by batch {draft.id}, which has been only partly submitted')
+    return first
+
+
+def refuse_stranded_reports(tx: Transaction, removed: str) -> None:
+    for job in jobs.every(tx.db):
+        if (settings := tx.definition(job.definition).job.batch) and settings.report_to == removed:
+            raise Conflict(f'"{job.name}" reports its batches to "{removed}"; change or remove it first')
+    if batch_id := batches.yet_to_report_to(tx.db, removed):
+        raise Conflict(f'batch {batch_id} has yet to report to "{removed}"; let it end first')

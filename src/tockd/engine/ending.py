@@ -11,7 +11,7 @@ from tockd.model.node import Node
 from tockd.model.outcome import LOST, TIMEOUT, Verdict, retry_delay
 from tockd.model.run import PAST_QUEUE, Lot, Run
 from tockd.model.states import ABORTED, CANCELLED, FAILED, RUNNING, SKIPPED, SUCCEEDED, WAITING
-from tockd.store import line, row_pages, runs
+from tockd.store import batches, line, row_pages, runs
 from tockd.timing.instants import SECOND
 from tockd.wire.framing import to_json
 
@@ -29,7 +29,10 @@ def end_attempt(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying, can
     """`times` has the attempt's `started_at`, `ended_at` and any `result`. Only successes come in lots of several."""
     run = lot.run
     attempt = run.attempt + (run.state == WAITING)  # a run claimed ahead spends its attempt only now
-    delay = retry_delay(tx.definition(run.definition).node(run.path), run, attempt, verdict)
+    node = tx.definition(run.definition).node(run.path)
+    delay = retry_delay(node, run, attempt, verdict)
+    if run.kind == "message" and node.retry and attempt - run.resumed_at_attempt > node.retry.times:
+        delay = None  # its failures and its lost leases draw on one allowance
     if delay is None or (run.parent_id and _group_is_stopping(tx, run.parent_id)):
         finish(tx, lot, verdict, times, attempt=attempt, node=tx.site.node)
         return
@@ -71,7 +74,15 @@ def finish(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying | None = 
     pruning.expire_later(tx, lot, max(times["ended_at"]) if times else tx.now)
     step = runs.find(tx.db, run.triggered_by) if run.triggered_by else None
     if step and step.state == RUNNING and step.progress == str(run.id):
-        triggered_run_ended(tx, step, run, verdict.repeatable)
+        if step.kind == "message" and run.state == SUCCEEDED and _has_flush_to_come(tx, run):
+            line.add(tx.db, step, step.id, step.id, tx.now, line.for_flush(run.batch_id or 0))
+        else:
+            triggered_run_ended(tx, step, run, verdict.repeatable)
+
+
+def _has_flush_to_come(tx: Transaction, run: Run) -> bool:
+    batch = batches.find(tx.db, run.batch_id) if run.batch_id else None
+    return bool(batch and batch.flush and not batch.ended_at)
 
 
 def triggered_run_ended(tx: Transaction, step: Run, run: Run, repeatable: bool = True) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import seconds_between_starts
 from tockd.model.run import Lot, Run
-from tockd.store import line, queues, runs
+from tockd.store import line, queues, runs, site_pause
 from tockd.store.line import Entry
 from tockd.store.queues import QueueSwitches
 from tockd.timing.instants import SECOND
@@ -112,6 +112,13 @@ class MessageLane(Lane):
 
     def __init__(self, tx: Transaction, queue: str) -> None:
         super().__init__(tx, queue, None, queues.get(tx.db, queue).over(tx.site.settings.queue(queue)))
+        self.is_paused = bool(self._switches.paused or site_pause.get(tx.db))
+        if self.is_paused:
+            self.room = 0
+
+    @property
+    def rate_allows_at(self) -> int:
+        return (self._switches.rate and self._switches.next_at) or 0
 
     def _page(self, limit: int, offset: int) -> list[Entry]:
         return line.for_consumers(self._tx.db, self.queue, limit, offset)

@@ -9,10 +9,10 @@ from tockd.engine.lanes import MessageLane
 from tockd.engine.schedules import run_of
 from tockd.engine.starting import cannot_start
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import transition, update
+from tockd.engine.transitions import line_up, transition, update
 from tockd.model.run import PAST_QUEUE, Lot, Run
-from tockd.model.states import RUNNING
-from tockd.store import jobs, line, runs
+from tockd.model.states import RUNNING, WAITING
+from tockd.store import jobs, line, messages, runs
 from tockd.store.jobs import StoredJob
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
@@ -43,6 +43,14 @@ def extend(tx: Transaction, message: Run, until: int) -> None:
     _set_alarm(tx, message)
 
 
+def give_back(tx: Transaction, message: Run) -> None:
+    """To its old place, and with the delivery not counted: the consumer had not looked at it."""
+    line.drop(tx.db, [message.id])
+    uncounted = {"resumed_at_attempt": message.resumed_at_attempt + 1, "started_at": None, "timeout_at": None}
+    transition(tx, Lot.of(message), WAITING, None, **uncounted)
+    line_up(tx, Lot.of(message))
+
+
 def _set_alarm(tx: Transaction, message: Run) -> None:
     line.add(tx.db, message, message.id, message.id, message.timeout_at or 0, line.TIMEOUT)
     tx.timers_changed = True
@@ -58,7 +66,7 @@ def feed_consuming_jobs(tx: Transaction) -> bool:
     consuming = jobs.consuming(tx.db)
     for job in consuming:
         if consume := tx.definition(job.definition).job.consume:
-            room = min(consume.parallel - runs.consuming(tx.db, job.name), _MOST_FED_IN_TURN)
+            room = min(consume.parallel - messages.in_hand_of(tx.db, job.name), _MOST_FED_IN_TURN)
             for message in take(tx, consume.queue, room, None) if room > 0 else ():
                 _start_for(tx, job, message)
     return bool(consuming)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from tockd.engine.batching import places_for
 from tockd.engine.transaction import Transaction
 from tockd.model.notes import Notes, error_note, merged, parse_notes
 from tockd.model.run import Lot, Run
@@ -17,6 +18,8 @@ def record_members(tx: Transaction, batch_id: int, lot: Lot, has_notes: bool) ->
     run, batch = lot.run, batches.find(tx.db, batch_id)
     tx.batches_stirred.add(batch_id)
     if not batch or batch.state in (FLUSHING, ENDED):
+        if run.state == WAITING and (settings := tx.definition(run.definition).job.batch) and settings.flush:
+            _join_next_batch(tx, batch_id, run)
         return
     if run.state not in FINAL:
         batches.set_members(tx.db, batch_id, lot.ids, WAITING, None)
@@ -27,6 +30,16 @@ def record_members(tx: Transaction, batch_id: int, lot: Lot, has_notes: bool) ->
             said = said_by(tx, member)
             batches.set_members(tx.db, batch_id, [member.id], member.state, to_json(merged({}, *said)))
             note_on_batch(tx, batch, *(notes["batch"] for notes in said if "batch" in notes))
+
+
+def _join_next_batch(tx: Transaction, old_batch_id: int, run: Run) -> None:
+    """The work of a member that is resumed too late for its own flush needs another."""
+    run.batch_id = None
+    run.batch_id, _ = next(places_for(tx, run, 1))
+    batches.move_run(tx.db, run.id, run.batch_id)
+    batches.add_members(tx.db, run.batch_id or 0, [run.id], run.key)
+    if old := batches.member(tx.db, old_batch_id, run.id):
+        batches.link_rerun(tx.db, old_batch_id, old, run.batch_id or 0, run.id)
 
 
 def note_on_batch(tx: Transaction, batch: Batch, *notes: Notes) -> None:

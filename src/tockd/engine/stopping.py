@@ -15,7 +15,8 @@ def stop(tx: Transaction, run: Run, why: str) -> None:
     """`why` is "cancelled" or "timeout". A run with a worker ends only when the worker says that nothing is left."""
     if run.state in FINAL:
         return
-    if run.kind == "message" and run.state == RUNNING and not run.progress:
+    # A message is with a consumer, or in line for the flush of its run's batch, or else with that run.
+    if run.kind == "message" and run.state == RUNNING and (not run.progress or leave_line(tx, run)):
         end_now(tx, run, LEASE_RAN_OUT if why == TIMEOUT else STOPPED[why])
     elif run.kind != "action" and run.state == RUNNING:
         update(tx, Lot.of(run), stopping=CANCELLED if run.stopping == CANCELLED else why)

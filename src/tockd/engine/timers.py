@@ -18,8 +18,9 @@ def fire_timers(tx: Transaction) -> None:
     for awaits in (line.TIME, line.RETRY):
         if line.wake(tx.db, awaits, tx.now, _MOST_IN_TURN):
             tx.made_ready()
-    if line.wake(tx.db, line.DELIVERY, tx.now, _MOST_IN_TURN, then_awaits=line.CONSUMER):
-        tx.mail.add(ANY_QUEUE)
+    for awaits in (line.DELIVERY, line.REDELIVERY):
+        if line.wake(tx.db, awaits, tx.now, _MOST_IN_TURN, then_awaits=line.CONSUMER):
+            tx.mail.add(ANY_QUEUE)
     close_overdue(tx)
     for group_id in line.timed_out_groups(tx.db, tx.now, _MOST_IN_TURN):
         entry = line.holding(tx.db, group_id)

@@ -13,6 +13,7 @@ from tockd.store import line, runs
 from tockd.wire.spans import to_spans
 
 _ANY_TIME = 2**62
+_FOR_MESSAGES = {None: line.CONSUMER, line.TIME: line.DELIVERY, line.RETRY: line.REDELIVERY}
 
 Varying = Mapping[str, Sequence[Any]]
 
@@ -86,7 +87,7 @@ def line_up(tx: Transaction, lot: Lot, due_at: int | None = None) -> None:
     due_at = run.due_at if due_at is None else due_at
     awaits = None if due_at <= tx.now else line.RETRY if run.attempt > run.resumed_at_attempt else line.TIME
     if run.kind == "message":
-        awaits = line.DELIVERY if awaits else line.CONSUMER
+        awaits = _FOR_MESSAGES[awaits]
     for first_id, last_id in to_spans(lot.ids):
         line.add(tx.db, run, first_id, last_id, due_at, awaits)
     if awaits == line.CONSUMER:

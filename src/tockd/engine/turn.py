@@ -15,9 +15,10 @@ from tockd.engine.schedules import fire_schedules, replan
 from tockd.engine.settling import settle
 from tockd.engine.timers import fire_timers
 from tockd.engine.transaction import ANY_QUEUE, Transaction
+from tockd.engine.vacuum_watch import VacuumWatch
 from tockd.engine.waking import LOAD, wake_tree
 from tockd.engine.workers import Report
-from tockd.store import events, jobs, line
+from tockd.store import events, jobs, line, site_pause
 from tockd.timing.instants import SECOND
 
 # How often to look for what other processes have done. It also bounds the harm of a clock that jumps.
@@ -31,6 +32,8 @@ class Agenda:
 
     def __init__(self) -> None:
         self.trusted = False  # False at the start, and after a turn that failed
+        self.paused: site_pause.Pause | None = None
+        self.vacuum_watch = VacuumWatch()
         self.backlog = Backlog.MORE
         self.timer_at: float = math.inf  # by the store's clock
         self.schedule_at: float = math.inf
@@ -41,6 +44,12 @@ class Agenda:
         self.replanned_to: int | None = None  # a job's id, while all are being planned under new settings
         self.look_at = 0.0  # by the monotonic clock
         self.housekeeping_at = 0.0
+
+    def rest(self, clock: float) -> None:
+        self.timer_at = self.schedule_at = self.deadline_at = self.rate_allows_at = math.inf
+        self.backlog, self.housekeeping_at = Backlog.NONE, clock + _HOUSEKEEPING_SECONDS
+        if self.replanned_to is not None:  # to begin again when the pause is over
+            self.replanned_to = self.settings_seen = None
 
     def seconds_to_next(self, now: int) -> float:
         if self.backlog is Backlog.MORE or self.replanned_to is not None:
@@ -66,6 +75,9 @@ def take_turn(
         _do(tx, request)
     if tx.timers_changed or looking:
         _read_timers(tx, agenda, root_id)
+    if agenda.paused:  # outcomes and requests are recorded, but nothing fires, starts or is pruned
+        agenda.rest(clock)
+        return tx
     if agenda.timer_at <= tx.now:
         fire_timers(tx)
         follow_through(tx)
@@ -107,6 +119,8 @@ def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | Non
     agenda.trusted = True
     tx.mail.add(ANY_QUEUE)  # another process may have published
     tx.site.vault.refresh(tx.db)
+    if root_id is None:
+        agenda.vacuum_watch.look(tx)
     if not tx.db.appends_take_the_lock:
         events.number_the_rest(tx.db)
 
@@ -121,6 +135,7 @@ def _do(tx: Transaction, request: Request) -> None:
 
 
 def _read_timers(tx: Transaction, agenda: Agenda, root_id: int | None) -> None:
+    agenda.paused = site_pause.get(tx.db)
     agenda.timer_at = line.next_due(tx.db) or math.inf
     if root_id is None:
         agenda.schedule_at, agenda.deadline_at = (instant or math.inf for instant in jobs.next_due(tx.db))

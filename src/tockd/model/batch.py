@@ -11,6 +11,7 @@ from tockd.model.problems import Misplaced
 MAX_MEMBERS = 10_000_000
 # A flush that fails takes every member with it, in one turn.
 MAX_MEMBERS_WITH_FLUSH = 100_000
+_SHARED_WITH_FLUSH = ("dir", "context", "priority", "group", "mode", "keep")
 
 
 class BatchSettings(Shape):
@@ -29,7 +30,7 @@ class BatchSettings(Shape):
     def flush_as_job(self, job: Mapping[str, Any]) -> dict[str, Any]:
         """It works where the members did, except where their settings are templates, which differ between them."""
         flush = self.flush or {}
-        shared = {key: job[key] for key in ("dir", "context", "group", "mode", "keep") if _is_plain(job.get(key))}
+        shared = {key: job[key] for key in _SHARED_WITH_FLUSH if _is_plain(job.get(key))}
         env = {name: text for name, text in (job.get("env") or {}).items() if _is_plain(text)}
         own_env = flush.get("env") or {}
         return shared | flush | ({"env": env | own_env} if env and isinstance(own_env, dict) else {})

@@ -31,12 +31,19 @@ def _followed_by(plan: Plan) -> dict[str, Keys]:
 
 
 def undeclared_in_triggers(plan: Plan, plans: Mapping[str, Plan]) -> list[tuple[Keys, str]]:
-    """The parameters that `plan` gives to one of `plans`, and that it does not declare."""
+    """The parameters that `plan` gives to one of `plans`, and that it does not declare; and those that a report lacks."""
     triggers = {keys: node.step.trigger for node, keys in plan.keys.items() if node.step.trigger}
     for index, hook in enumerate(plan.job.hooks):
         if hook.trigger and (trigger := parse_job({"trigger": hook.trigger}).trigger):
             triggers["hooks", index] = trigger
-    return [
+    undefaulted = [
+        (keys, f'"{job}" needs a default for its parameter "{name}"')
+        for job, keys in _reported_to_by(plan).items()
+        if job in plans
+        for name, param in plans[job].job.params.items()
+        if param.default is None
+    ]
+    return undefaulted + [
         ((*keys, "trigger", "params", name), f'"{trigger.job}" declares no such parameter{did_you_mean(name, known)}')
         for keys, trigger in triggers.items()
         if trigger.job in plans

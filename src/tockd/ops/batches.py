@@ -5,25 +5,25 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tockd.engine.batch_ending import let_members_start
+from tockd.engine.batch_ending import abandon, let_members_start, remove_members
 from tockd.engine.batch_reports import member_text
-from tockd.engine.batching import close, keep_flush
+from tockd.engine.batching import close, draft_holding, keep_flush
 from tockd.engine.creating import create
 from tockd.engine.members import note_on_batch
 from tockd.engine.transaction import Transaction
 from tockd.model.batch import MAX_MEMBERS
 from tockd.model.fields import Name, RunId, Shape, Text
 from tockd.model.notes import error_note, merged, parse_notes
-from tockd.model.states import ABORTED, FAILED, WAITING, State
+from tockd.model.states import ABORTED, FAILED, FINAL, SUCCEEDED, WAITING, State
 from tockd.ops.lookup import top_level_run
 from tockd.ops.registry import operation
 from tockd.ops.submitting import Submit, draft_again, refuse_unusable_report, store_entries
 from tockd.ops.views import View, time_view
 from tockd.store import batches, runs
-from tockd.store.batches import DRAFT, ENDED, OPEN, Batch
+from tockd.store.batches import DRAFT, ENDED, OPEN, Batch, Member
 from tockd.store.connection import Access
 from tockd.timing.instants import SECOND
-from tockd.wire.errors import Conflict, NotFound
+from tockd.wire.errors import Conflict, Invalid, NotFound
 from tockd.wire.spans import to_spans
 
 MAX_PAGE = 10_000
@@ -57,8 +57,11 @@ def submit(tx: Transaction, request: Part) -> Any:
         batch = _draft_with(tx, request.id)
     if batch.size + sum(entry.size for entry in request.entries) > MAX_MEMBERS:
         raise Conflict(f"a batch holds at most {MAX_MEMBERS:,} members")
+    for index, definition in enumerate(request._definitions):
+        if definition.job.batch:
+            raise request.placed(Invalid.listing([(("batch",), "a member of one batch cannot ask for another")]), index)
     keys = [entry.key for entry in request.entries if entry.key]
-    taken = {key: first for key in keys if (first := runs.id_with_key(tx.db, key))}
+    taken = {key: first for key in keys if (first := _holder_unless_abandoned(tx, key, batch))}
     ids = store_entries(tx, request, batch.id)
     batch.size += len(set(ids).difference(taken.values()))
     repeats = [
@@ -69,6 +72,16 @@ def submit(tx: Transaction, request: Part) -> Any:
     note_on_batch(tx, batch, {"data": request.data, "messages": [*map(dict, request.messages), *repeats]})
     _hold_or_close(tx, batch, request.more)
     return {"id": batch.id, "runs": to_spans(ids)}
+
+
+def _holder_unless_abandoned(tx: Transaction, key: str, batch: Batch) -> int | None:
+    """A key in another draft means that its client has begun again, so that draft gives way."""
+    first = runs.id_with_key(tx.db, key)
+    if first and (other := draft_holding(tx, first)) and other.id != batch.id:
+        abandon(tx, other)
+        remove_members(tx, [first])
+        return None
+    return first
 
 
 def _draft_with(tx: Transaction, batch_id: int) -> Batch:
@@ -89,6 +102,13 @@ def _hold_or_close(tx: Transaction, batch: Batch, more: bool) -> None:
 
 class OneBatch(Shape):
     id: RunId
+
+
+@operation("batch.discard", "DELETE /batches/{id}", "author", Access.WRITE)
+def discard(tx: Transaction, request: OneBatch) -> Any:
+    """Drops a batch of which only some parts have been submitted."""
+    abandon(tx, _draft_with(tx, request.id))
+    return {"id": request.id}
 
 
 @operation("batch.close", "POST /batches/{id}/close", "operator", Access.WRITE)
@@ -116,7 +136,7 @@ def rerun(tx: Transaction, request: Rerun) -> Any:
     states: tuple[State | None, ...] = (FAILED, ABORTED) if request.state == FAILED else (request.state,)
     pages = (batches.members(tx.db, old.id, state, request.after, _MOST_RERUN_IN_CALL) for state in states)
     page = sorted(member for page in pages for member in page)[:_MOST_RERUN_IN_CALL]
-    members, more = [member for member in page if not member.rerun_id], len(page) == _MOST_RERUN_IN_CALL
+    members, more = [member for member in page if _needs_rerun(tx, member)], len(page) == _MOST_RERUN_IN_CALL
     reply: View = {"id": request.into, "runs": [], "more": more, "after": page[-1].id if page else request.after}
     if not (members or request.into):
         return reply
@@ -135,7 +155,17 @@ def rerun(tx: Transaction, request: Rerun) -> Any:
     return reply | {"id": batch.id}
 
 
+def _needs_rerun(tx: Transaction, member: Member) -> bool:
+    """Not if it has been run again or repaired, nor if a message began it, since that comes again by itself."""
+    if member.rerun_id or not (run := runs.find(tx.db, member.id)):
+        return not member.rerun_id
+    cause = runs.find(tx.db, run.triggered_by) if run.triggered_by else None
+    is_repaired = run.state not in FINAL or (run.state == SUCCEEDED and member.state != SUCCEEDED)
+    return not (is_repaired or (cause and cause.kind == "message"))
+
+
 def _next_round(tx: Transaction, old: Batch) -> Batch:
+    refuse_unusable_report(tx, old.report_to)
     batch = Batch(tx.db.new_ids(1)[0], old.name, DRAFT, old.owner, tx.now, round=old.round + 1)
     for name in ("owner_group", "mode", "job", "series", "parallel", "report_to"):
         setattr(batch, name, getattr(old, name))

@@ -1,35 +1,28 @@
-"""Operations on messages."""
+"""Operations that publish, list and replay messages."""
 
-import time
 from functools import lru_cache
 from itertools import groupby
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from tockd.engine import leasing
 from tockd.engine.creating import create, create_once, draft
-from tockd.engine.ending import end_now, finish
-from tockd.engine.lanes import MessageLane
 from tockd.engine.steps import reopen
-from tockd.engine.timers import fire_timers
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import leave_line, touch
+from tockd.engine.transitions import touch
 from tockd.model.definition import Definition
-from tockd.model.fields import Duration, Name, PositiveDuration, Priority, RunId, Shape, Text
+from tockd.model.fields import Duration, Name, Priority, RunId, Shape, Text
 from tockd.model.messages import DEFAULT_REDELIVERIES
-from tockd.model.outcome import Verdict
 from tockd.model.policies import Retry
-from tockd.model.run import Lot, Run
-from tockd.model.states import ABORTED, FAILED, FINAL, RUNNING, SUCCEEDED, WAITING, State
+from tockd.model.run import Run
+from tockd.model.states import ABORTED, FAILED, FINAL, RUNNING, State
 from tockd.ops.control import MAX_IDS
 from tockd.ops.lookup import run_with
 from tockd.ops.registry import operation
-from tockd.ops.service import Call
 from tockd.ops.submitting import MAX_ARGUMENT_BYTES, MAX_RUNS_IN_SUBMIT
 from tockd.ops.views import View, time_view
-from tockd.ops.waiting import MAX_WAIT_SECONDS, wait_until
-from tockd.store import line, listings
+from tockd.store import listings
 from tockd.store.connection import Access
 from tockd.timing.instants import SECOND
 from tockd.wire.errors import Conflict, Invalid, NotFound
@@ -37,6 +30,7 @@ from tockd.wire.framing import to_json
 from tockd.wire.spans import to_spans
 
 MAX_PAGE = 10_000
+_KEY_JOINT = "\t"  # no name can hold it, so a queue's keys meet neither another's nor those of runs
 _DEAD: tuple[State, ...] = (FAILED, ABORTED)
 
 
@@ -45,7 +39,7 @@ class NewMessage(Shape):
     data: Any = None
     priority: Priority = 0
     delay: Duration = 0
-    key: Name | None = None  # a second message with the same key is the first one
+    key: Name | None = None  # a second message with the same key, in the same queue, is the first one
 
 
 class Publish(Shape):
@@ -69,7 +63,7 @@ def publish(tx: Transaction, request: Publish) -> Any:
         payloads = [_payload(message, len(ids) + index) for index, message in enumerate(messages)]
         if key:
             like.name, like.payload = names[0], payloads[0]
-            ids += [create_once(tx, like, key)] * len(messages)
+            ids += [create_once(tx, like, f"{request.queue}{_KEY_JOINT}{key}")] * len(messages)
         else:
             ids += create(tx, like, len(messages), name=names, payload=payloads)
     return to_spans(ids)
@@ -94,100 +88,6 @@ def _payload(message: NewMessage, position: int) -> str:
         fault = f"is {len(text):,} bytes of JSON; the limit is {MAX_ARGUMENT_BYTES:,}"
         raise Invalid.listing([(("messages", position, "data"), fault)])
     return text
-
-
-class Lease(Shape):
-    queue: Name
-    lease: PositiveDuration = 30.0
-    count: Annotated[int, Field(ge=1, le=1000)] = 1
-    seconds: Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)] = 0  # how long to wait for one
-
-
-@operation("message.lease", "POST /messages/lease", "operator", None)
-def lease(call: Call, request: Lease) -> Any:
-    """The best ready messages, which are the caller's alone until their lease runs out."""
-    until = time.monotonic() + request.seconds
-
-    def may_have_one(tx: Transaction) -> bool:
-        lane = MessageLane(tx, request.queue)
-        # With no scheduler up, it is the consumer who ends leases and delays.
-        return bool(lane.room > 0 and lane.first(1)) or (not call.service.engine and _timers_are_due(tx))
-
-    def take(tx: Transaction) -> list[View]:
-        if not call.service.engine and _timers_are_due(tx):
-            fire_timers(tx)
-        taken = leasing.take(tx, request.queue, request.count, tx.now + round(request.lease * SECOND))
-        return [message_view(message) for message in taken]
-
-    while wait_until(call.service, request.queue, until, may_have_one):
-        if (taken := call.transact(Access.WRITE, take)) or time.monotonic() >= until:
-            return taken
-    return []
-
-
-def _timers_are_due(tx: Transaction) -> bool:
-    return (due := line.next_due(tx.db)) is not None and due <= tx.now
-
-
-class Delivery(Shape):
-    id: RunId
-    attempt: RunId | None = None  # if given, it is refused when the message has gone to another consumer since
-
-
-class Failure(Delivery):
-    error: Text = "its consumer failed it"
-    retry: bool = True  # false sends it straight to the dead letters
-
-    @field_validator("error")
-    @classmethod
-    def _short(cls, text: str) -> str:
-        return text[-20_000:]
-
-
-class Extension(Delivery):
-    lease: PositiveDuration = 30.0  # from now
-
-
-@operation("message.ack", "POST /messages/{id}/ack", "operator", Access.WRITE)
-def ack(tx: Transaction, request: Delivery) -> Any:
-    """It counts even after the lease has run out, so long as no one else has been given the message."""
-    message = _delivered(tx, request)
-    if message.state == RUNNING:
-        end_now(tx, message, Verdict(SUCCEEDED))
-    elif message.state == WAITING and leave_line(tx, message):
-        finish(tx, Lot.of(message), Verdict(SUCCEEDED))
-    elif message.state != SUCCEEDED:
-        raise Conflict(f"message {message.id} is {message.state}, so it cannot be acknowledged")
-    return {"id": message.id, "state": message.state}
-
-
-@operation("message.fail", "POST /messages/{id}/fail", "operator", Access.WRITE)
-def fail(tx: Transaction, request: Failure) -> Any:
-    """It is delivered again after a delay or, when its retries are spent, becomes a dead letter."""
-    message = _leased(tx, request)
-    end_now(tx, message, Verdict(FAILED, "rejected", error=request.error, repeatable=request.retry))
-    return {"id": message.id, "state": message.state}
-
-
-@operation("message.extend", "POST /messages/{id}/extend", "operator", Access.WRITE)
-def extend(tx: Transaction, request: Extension) -> Any:
-    leasing.extend(tx, message := _leased(tx, request), tx.now + round(request.lease * SECOND))
-    return {"id": message.id, "leased_until": time_view(message.timeout_at)}
-
-
-def _delivered(tx: Transaction, request: Delivery) -> Run:
-    message = message_with(tx, request.id)
-    if request.attempt not in (None, message.attempt):
-        raise Conflict(f"the lease on message {message.id} ran out, and it has been delivered again")
-    if message.state == RUNNING and message.progress:
-        raise Conflict(f"message {message.id} is with run {message.progress}, whose outcome will settle it")
-    return message
-
-
-def _leased(tx: Transaction, request: Delivery) -> Run:
-    if (message := _delivered(tx, request)).state != RUNNING:
-        raise Conflict(f"message {message.id} is {message.state}, and under no lease")
-    return message
 
 
 def message_with(tx: Transaction, message_id: int) -> Run:
@@ -241,7 +141,7 @@ def replay(tx: Transaction, request: Replay) -> Any:
 def message_view(message: Run) -> View:
     return leasing.contents(message) | {
         "state": message.state,
-        "key": message.key,
+        "key": message.key and message.key.partition(_KEY_JOINT)[2],
         "error": message.error,
         "owner": message.owner,
         "created_at": time_view(message.created_at),

@@ -11,7 +11,7 @@ from tockd.engine.waking import AFTER, LOCK, VARIABLE
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD, RUNNING
 from tockd.model.variables import Term, typed
-from tockd.store import claims, line, listings, queues, runs, variables
+from tockd.store import claims, line, listings, queues, runs, site_pause, variables
 from tockd.store.batches import DRAFT
 from tockd.timing.instants import to_rfc3339
 from tockd.wire.errors import Error
@@ -30,7 +30,13 @@ def reasons_of(tx: Transaction, run: Run) -> list[Reason]:
     """Every one, most pressing first. None for a run that has ended or is at work."""
     if run.state == RUNNING and run.kind in ("trigger", "message") and run.progress:
         other = int(run.progress or 0)
+        if run.kind == "message" and (entry := line.holding(tx.db, run.id)):
+            batch_id = entry[2].partition(":")[2]
+            return [Reason(BATCH, f"the flush of batch {batch_id}", f"tockd batch show {batch_id}")]
         return [Reason("trigger", f"run {other} to end", f"tockd why {other}", other)]
+    if run.state == RUNNING and run.kind == "message":
+        text = f"its consumer, whose lease lasts until {to_rfc3339(run.timeout_at or 0)}"
+        return [Reason("lease", text, f"tockd message fail {run.id}")]
     if run.state in FINAL or run.state == RUNNING:
         return []
     if run.reason == APPROVAL:
@@ -38,6 +44,7 @@ def reasons_of(tx: Transaction, run: Run) -> list[Reason]:
         return [Reason(APPROVAL, f"approval{question}", f"tockd approve {run.id}")]
     force = f"tockd release --force {run.id}"
     reasons = [Reason("held", "someone to release it", f"tockd release {run.id}")] if run.state == HELD else []
+    reasons += of_site(tx)
     if run.due_at > tx.now:
         what = "its next attempt" if run.reason == "retry" else "its time"
         reasons.append(Reason("time", f"{what}, {to_rfc3339(run.due_at)}", force))
@@ -47,10 +54,18 @@ def reasons_of(tx: Transaction, run: Run) -> list[Reason]:
             reasons += [_of_need(tx, run, need) for need in unmet_needs(tx, run, definition, definition.node(run.path))]
         except Error as error:
             reasons.append(Reason("fault", f"nothing: it will fail, as {error}"))
-        reasons += _of_queue(tx, run.queue, force) if run.queue and not run.forced else []
+        if run.queue and run.kind == "message":  # no force takes a message past its queue
+            reasons += _of_queue(tx, run.queue, None)
+        elif run.queue and not run.forced:
+            reasons += _of_queue(tx, run.queue, force)
     if run.kind == "message" and not reasons:
         return [Reason("consumer", f'a consumer of the queue "{run.queue}"')]
     return reasons or [Reason("slot", FREE_SLOT)]
+
+
+def of_site(tx: Transaction) -> list[Reason]:
+    pause = site_pause.get(tx.db)
+    return [Reason("pause", f"the site, which is {pause}", "tockd unpause")] if pause else []
 
 
 def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
@@ -95,7 +110,7 @@ def _assignment_for(term: Term) -> str | None:
     return f"tockd var set {no_option}{term.name} {shlex.quote(str(value))}"
 
 
-def _of_queue(tx: Transaction, name: str, force: str) -> list[Reason]:
+def _of_queue(tx: Transaction, name: str, force: str | None) -> list[Reason]:
     """More room in the queue would go to whichever run is first in it, so only `force` is sure to free this one."""
     switches, quoted = queues.get(tx.db, name).over(tx.site.settings.queue(name)), shlex.quote(name)
     reasons = []

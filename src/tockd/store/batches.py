@@ -76,6 +76,20 @@ def first_unfinished(db: Connection, series: str, limit: int) -> list[int]:
     return [row[0] for row in db.rows(sql, series, limit)]
 
 
+def yet_to_report_to(db: Connection, job: str) -> int | None:
+    found: int | None = db.value("SELECT id FROM batches WHERE ended_at IS NULL AND report_to = ? LIMIT 1", job)
+    return found
+
+
+def batch_of(db: Connection, run_id: int) -> int | None:
+    found: int | None = db.value("SELECT batch_id FROM runs WHERE id = ?", run_id)
+    return found
+
+
+def move_run(db: Connection, run_id: int, batch_id: int | None) -> None:
+    db.execute("UPDATE runs SET batch_id = ? WHERE id = ?", batch_id, run_id)
+
+
 def due_to_close(db: Connection, now: int, limit: int) -> list[Batch]:
     return _where(db, "closes_at <= ? ORDER BY closes_at LIMIT ?", now, limit)
 

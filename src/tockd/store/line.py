@@ -19,6 +19,7 @@ TIMEOUT = "timeout"  # no run to start: the alarm of a group, approval or trigge
 CONDITION = "condition"  # see `blocker`
 CONSUMER = "consumer"  # a message that is ready
 DELIVERY = "delivery"  # a message that is for a later time
+REDELIVERY = "redelivery"  # a message that has been failed, and is to come again
 
 
 def after_job(job_id: int) -> str:
@@ -27,6 +28,11 @@ def after_job(job_id: int) -> str:
 
 def with_batch(batch_id: int) -> str:
     return f"batch:{batch_id}"
+
+
+def for_flush(batch_id: int) -> str:
+    """No run to start: a message whose run has succeeded, unless the flush of that run's batch says otherwise."""
+    return f"flush:{batch_id}"
 
 
 @dataclass(slots=True)
@@ -67,7 +73,7 @@ def add(db: Connection, like: Run, first_id: int, last_id: int, due_at: int, awa
             last_id,
             first_id,
             root_id,
-            NO_QUEUE if like.forced else like.queue or NO_QUEUE,
+            NO_QUEUE if like.forced and like.kind != "message" else like.queue or NO_QUEUE,
             like.priority,
             due_at,
             awaits,
@@ -202,6 +208,11 @@ def wake(db: Connection, awaits: str, due_by: int, limit: int, then_awaits: str 
     )
 
 
+def take_parked(db: Connection, awaits: str) -> list[int]:
+    """For entries of one run each."""
+    return sorted(row[0] for row in db.rows("DELETE FROM line WHERE awaits = ? RETURNING last_id", awaits))
+
+
 def timed_out_groups(db: Connection, now: int, limit: int) -> list[int]:
     sql = "SELECT last_id FROM line WHERE awaits = 'timeout' AND due_at <= ? ORDER BY due_at LIMIT ?"
     return [row[0] for row in db.rows(sql, now, limit)]
@@ -213,6 +224,7 @@ def next_due(db: Connection) -> int | None:
             (SELECT min(due_at) FROM line WHERE awaits = 'retry'),
             (SELECT min(due_at) FROM line WHERE awaits = 'timeout'),
             (SELECT min(due_at) FROM line WHERE awaits = 'delivery'),
+            (SELECT min(due_at) FROM line WHERE awaits = 'redelivery'),
             (SELECT min(closes_at) FROM batches WHERE closes_at IS NOT NULL),
             (SELECT min(give_up_at) FROM line WHERE give_up_at IS NOT NULL AND awaits = 'condition')"""
     )[0]
@@ -226,13 +238,13 @@ def anything_in_hand(db: Connection, now: int) -> bool:
     """
     if db.value(
         """SELECT 1 WHERE EXISTS (SELECT 1 FROM claims) OR EXISTS (SELECT 1 FROM line WHERE awaits = 'retry')
-        OR EXISTS (SELECT 1 FROM line WHERE awaits = 'time' AND due_at <= ?)
+        OR EXISTS (SELECT 1 FROM line WHERE awaits = 'time' AND due_at <= ?1)
         OR EXISTS (SELECT 1 FROM batches WHERE state = 'open')
         OR EXISTS (SELECT 1 FROM jobs WHERE consumes IS NOT NULL AND paused = 0
             AND NOT EXISTS (SELECT 1 FROM queues WHERE queues.name = consumes AND queues.paused = 1)
             AND (EXISTS (SELECT 1 FROM line WHERE awaits = 'consumer' AND queue = consumes)
-                OR EXISTS (SELECT 1 FROM runs WHERE parent_id IS NULL AND queue = consumes AND state = 'waiting'
-                    AND attempt > resumed_at_attempt)))""",
+                OR EXISTS (SELECT 1 FROM line WHERE awaits = 'redelivery' AND queue = consumes)
+                OR EXISTS (SELECT 1 FROM line WHERE awaits = 'delivery' AND due_at <= ?1 AND queue = consumes)))""",
         now,
     ):
         return True
