@@ -108,8 +108,8 @@ def test_arguments_and_results_must_be_json(sqlite_site, chores):
     for text in ("{1, 2}", "float('nan')"):
         with pytest.raises(tockd.RunFailed, match="result is not JSON"):
             chores.evaluate.submit(text).result()
-    with pytest.raises(tockd.RunFailed, match="missing 1 required"):
-        chores.add.submit().result()
+    with pytest.raises(tockd.Invalid, match="missing a required argument: .a."):
+        chores.add.submit()
 
 
 def test_changed_source_is_picked_up(sqlite_site, chores):

@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any, Self
 from tockd.client.entries import entries_of, own_origin, refuse_while_importing, start_option
 from tockd.client.handle import Run
 from tockd.client.messages import Message, consume
-from tockd.client.transports import LocalTransport
+from tockd.client.transports import open_transport
 from tockd.client.waiting import wait_for
-from tockd.wire.errors import Invalid
-from tockd.wire.home import Home
 from tockd.wire.local_paths import resolve_paths
 from tockd.wire.spans import from_spans
 
 if TYPE_CHECKING:
     from tockd.client.batches import Batch
+    from tockd.client.lending import Lender
+    from tockd.client.tasks import Task
     from tockd.client.transports import Transport
 
 Spec = Mapping[str, Any]
 
 
-def connect(url: str | None = None, *, home: str | os.PathLike[str] | None = None) -> "Client":
-    """The local site, or with `url` the one in that PostgreSQL database. It works whether or not a scheduler is up."""
-    if url and not url.startswith(("postgresql://", "postgres://")):
-        raise Invalid('connect() wants a "postgresql://" URL, or nothing for the local site')
-    return Client(LocalTransport(Home(home), url))
+def connect(
+    url: str | None = None, *, home: str | os.PathLike[str] | None = None, token: str | None = None
+) -> "Client":
+    """The site that the environment names, or the one at `url`: a server's, or a PostgreSQL database's."""
+    return Client(open_transport(url, home, token))
 
 
 class Client:
@@ -34,28 +34,49 @@ class Client:
 
     def __init__(self, transport: "Transport") -> None:
         self._transport = transport
+        self._lender: Lender | None = None
 
     def call(self, operation: str, payload: Mapping[str, Any] | None = None) -> Any:
         """Any operation by its name, such as `queue.set`."""
         return self._transport.call(operation, dict(payload or {}))
 
-    def submit(self, spec: Spec, *, params: Mapping[str, Any] | None = None, **start: Any) -> Run[Any]:
-        """Returns once the run is stored and synced. `start` takes `at`, `delay`, `hold`, `key` and `date`."""
+    def submit(
+        self, spec: Spec, *, params: Mapping[str, Any] | None = None, connection: Any = None, **start: Any
+    ) -> Run[Any]:
+        """Returns once the run is stored and synced. `start` takes `at`, `delay`, `hold`, `key` and `date`.
+
+        With `connection`, the run is part of that PostgreSQL connection's transaction, and exists if it commits.
+        """
         (entry,) = entries_of([{**spec, **start} if start else spec], numbered=False)
-        return self.submit_entries([entry | {"params": _spelled(params)} if params else entry], own_origin())[0]
+        entries = [entry | {"params": _spelled(params)} if params else entry]
+        return self.submit_entries(entries, own_origin(), connection)[0]
 
-    def submit_many(self, specs: Iterable[Spec]) -> list[Run[Any]]:
+    def submit_many(self, specs: Iterable[Spec], *, connection: Any = None) -> list[Run[Any]]:
         """Stores all of them or none. Each may hold the keys that `submit` takes as `start`."""
-        return self.submit_entries(entries_of(specs, numbered=True), own_origin())
+        return self.submit_entries(entries_of(specs, numbered=True), own_origin(), connection)
 
-    def submit_entries(self, entries: list[dict[str, Any]], origin: dict[str, Any]) -> list[Run[Any]]:
+    def submit_entries(
+        self, entries: list[dict[str, Any]], origin: dict[str, Any], connection: Any = None
+    ) -> list[Run[Any]]:
         refuse_while_importing()
-        spans = self._transport.call("run.submit", {"entries": entries, "origin": origin}) if entries else []
+        return self._store("run.submit", {"entries": entries, "origin": origin}, connection) if entries else []
+
+    def _store(self, operation: str, request: dict[str, Any], connection: Any) -> list[Run[Any]]:
+        if connection is None:
+            spans = self._transport.call(operation, request)
+        else:
+            if not self._lender:
+                from tockd.client.lending import Lender
+
+                self._lender = Lender(self._transport)
+            spans = self._lender.call(connection, operation, request)
         return list(map(Run, repeat(self._transport), from_spans(spans)))
 
-    def apply(self, *jobs: Spec) -> list[dict[str, Any]]:
-        """Stores jobs, as `tockd apply` does, and says what changed."""
-        given = [{"job": resolve_paths(dict(job), os.getcwd())} for job in jobs]
+    def apply(self, *jobs: "Spec | Task[..., Any]") -> list[dict[str, Any]]:
+        """Stores jobs, and tasks as jobs, as `tockd apply` does, and says what changed."""
+        refuse_while_importing()
+        mappings = (job.as_job() if hasattr(job, "as_job") else dict(job) for job in jobs)
+        given = [{"job": resolve_paths(mapping, os.getcwd())} for mapping in mappings]
         changes: list[dict[str, Any]] = self.call("job.apply", {"jobs": given, "origin": own_origin()})
         return changes
 
@@ -65,16 +86,26 @@ class Client:
         )
 
     def publish(
-        self, queue: str, command: str | None = None, data: Any = None, *, retry: Any = None, **options: Any
+        self,
+        queue: str,
+        command: str | None = None,
+        data: Any = None,
+        *,
+        retry: Any = None,
+        connection: Any = None,
+        **options: Any,
     ) -> Run[Any]:
         """Returns once the message is stored and synced. `options` takes `priority`, `delay` and `key`."""
-        return self.publish_many(queue, [{"command": command, "data": data, **options}], retry=retry)[0]
+        message = {"command": command, "data": data, **options}
+        return self.publish_many(queue, [message], retry=retry, connection=connection)[0]
 
-    def publish_many(self, queue: str, messages: Iterable[Mapping[str, Any]], *, retry: Any = None) -> list[Run[Any]]:
+    def publish_many(
+        self, queue: str, messages: Iterable[Mapping[str, Any]], *, retry: Any = None, connection: Any = None
+    ) -> list[Run[Any]]:
         """Stores all of them or none. `retry` is how often one is delivered again, as a job's `retry` is written."""
         given = [{**one, "delay": start_option(one["delay"] or 0)} if "delay" in one else dict(one) for one in messages]
         request = {"queue": queue, "messages": given} | ({} if retry is None else {"retry": retry})
-        return list(map(self.run, from_spans(self.call("message.publish", request)))) if given else []
+        return self._store("message.publish", request, connection) if given else []
 
     def consume(
         self, queue: str, *, lease: Any = "30s", wait: float | None = None, prefetch: int = 1

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from tockd.client.arguments import encode_call
 from tockd.wire.errors import Error, Invalid
-from tockd.wire.framing import to_json
 from tockd.wire.local_paths import resolve_paths
 
 TYPE_CHECKING = False
@@ -16,14 +16,12 @@ if TYPE_CHECKING:
 
 # Keys that say how one run starts, and are no part of its job.
 START_KEYS = ("at", "delay", "hold", "key", "date")
+_origins: dict[tuple[str, ...], dict[str, Any]] = {}
 _FLOW_KEYS = frozenset({"params", "foreach", "when", "on_failure", "always", "context"})
 
 
 def entries_of(specs: Iterable[Mapping[str, Any]], numbered: bool) -> list[dict[str, Any]]:
-    try:
-        folder = os.getcwd()
-    except FileNotFoundError:
-        raise Invalid("the current folder has been removed, so a run cannot start in it") from None
+    folder = current_folder()
     entries: list[dict[str, Any]] = []
     previous = None
     for position, spec in enumerate(specs):
@@ -44,17 +42,11 @@ def entries_of(specs: Iterable[Mapping[str, Any]], numbered: bool) -> list[dict[
     return entries
 
 
-def encode_call(args: Any, kwargs: Any) -> str:
+def current_folder() -> str:
     try:
-        return to_json({"args": args, "kwargs": kwargs} if kwargs else args)
-    except (TypeError, ValueError, RecursionError):
-        named = [*((("args", index), value) for index, value in enumerate(args))]
-        for path, value in named + [(("kwargs", name), value) for name, value in (kwargs or {}).items()]:
-            try:
-                to_json(value)
-            except (TypeError, ValueError, RecursionError) as error:
-                raise Invalid.listing([(path, f"is not JSON: {error}")]) from None
-        raise
+        return os.getcwd()
+    except FileNotFoundError:
+        raise Invalid("the current folder has been removed, so a run cannot start in it") from None
 
 
 def start_option(value: Any) -> Any:
@@ -91,9 +83,12 @@ def _entry(job: dict[str, Any], folder: str) -> dict[str, Any]:
 
 def own_origin() -> dict[str, Any]:
     """This interpreter, and the folders that it imports from and a fresh start of it would not."""
-    built_in = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
-    folders = [os.path.abspath(folder) for folder in sys.path if not str(folder).startswith(built_in)]
-    return {"python": sys.executable, "import_from": list(dict.fromkeys(folders))}
+    if not (origin := _origins.get(surroundings := (current_folder(), sys.executable, *sys.path))):
+        built_in = tuple(os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
+        folders = [os.path.abspath(folder) for folder in sys.path if not str(folder).startswith(built_in)]
+        _origins.clear()
+        _origins[surroundings] = origin = {"python": sys.executable, "import_from": list(dict.fromkeys(folders))}
+    return origin.copy()
 
 
 def refuse_while_importing() -> None:

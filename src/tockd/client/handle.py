@@ -24,6 +24,12 @@ class RunFailed(Error):
         return type(self), (self.run,)
 
 
+def result_of(view: dict[str, Any]) -> Any:
+    if view["state"] != "succeeded":
+        raise RunFailed(view)
+    return view["result"]
+
+
 class Run(Generic[R]):
     """Each field of `info` is also an attribute, such as `run.state`, and is read afresh each time."""
 
@@ -45,10 +51,7 @@ class Run(Generic[R]):
 
     def result(self, timeout: float | None = None) -> R:
         """Waits, and returns the run's value. Raises `RunFailed` unless it succeeded."""
-        view = self.wait(timeout).info()
-        if view["state"] != "succeeded":
-            raise RunFailed(view)
-        value: R = view["result"]
+        value: R = result_of(self.wait(timeout).info())
         return value
 
     def log(self) -> bytes:

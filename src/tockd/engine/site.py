@@ -35,19 +35,24 @@ class Site:
             # Falling back to SQLite would accept runs that no scheduler will ever see.
             raise Unreachable(f"this home's runs are in PostgreSQL: set TOCKD_DB, or remove {home.postgres_mark}")
         home.create()
+        self._take_up(home, lambda: Database(home, url), node, clock)
+        # Several homes can share a PostgreSQL store, and each can judge only its own workers.
+        self.home_id = read_or_create(f"{home.path}/id", os.urandom(8).hex().encode()).decode() if url else ""
+
+    def _take_up(
+        self, home: Home, open_store: Callable[[], Database], node: str | None, clock: Callable[[], int] | None
+    ) -> None:
         self.home = home
         stamp = _stamp_of(home.config)
         self.settings = load_settings(home)
         self.settings_stamp = stamp, self._calendar_stamps()
         self.settings_fault: str | None = None
         self._blank_since: float | None = None
-        self.database = Database(home, url)
+        self.database = open_store()
         self.sealer = Sealer(home)
         self.vault = Vault(self.sealer)
         self.catalogue = Catalogue()
         self.node = node or socket.gethostname()
-        # Several homes can share a PostgreSQL store, and each can judge only its own workers.
-        self.home_id = read_or_create(f"{home.path}/id", os.urandom(8).hex().encode()).decode() if url else ""
         self._clock = clock
         self._store_ahead_by = 0
 

@@ -91,7 +91,7 @@ class Database:
             db.close()
 
     def _migrate(self) -> None:
-        scripts = sorted(_MIGRATIONS.glob("*.sql"))
+        scripts = migrations()
 
         def upgrade(db: Connection, _: int) -> None:
             found = db.schema_version()  # again, now that no other process can be doing this
@@ -105,6 +105,11 @@ class Database:
             raise Unreachable(f"the store has format {found}, and this tockd knows only {len(scripts)}: upgrade tockd")
         if found < len(scripts):
             self.transact(Access.WRITE, upgrade)
+
+
+def migrations() -> list[Path]:
+    """Their count is the number of the store's format."""
+    return sorted(_MIGRATIONS.glob("*.sql"))
 
 
 def _unreachable(error: Exception) -> Unreachable:

@@ -15,17 +15,24 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from tockd.store.connection import Access, Connection, Row
+from tockd.wire.errors import Conflict
 from tockd.wire.framing import to_json
 
 _CHANNEL = "tockd"
 _TURN_LOCK = 0x746F636B64  # "tockd"
 # The hot tables swing between empty and full faster than statistics follow, so the planner is held to the indexes.
-_SETTINGS = """
-    SET LOCAL search_path = tockd; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
-    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off
-"""
+SETTINGS = {
+    "search_path": "tockd, pg_temp",
+    **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"), "off"),
+}
+_SETTINGS = "; ".join(f"SET LOCAL {name} = {value}" for name, value in SETTINGS.items())
+# The same for every connection to one database of one running server, and for no other: not even a copy of it.
+IDENTITY = """(SELECT extract(epoch FROM pg_postmaster_start_time())::numeric(20, 6) || '/' || oid
+    FROM pg_catalog.pg_database WHERE datname = current_database())"""
+CLOCK = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_PATIENCE_FOR_KEY = "50ms"
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
-_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_NOW = f"SELECT {CLOCK}"
 _BEGIN = {
     Access.READ: f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; {_NOW}",
     Access.APPEND: f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE}; {_NOW}",
@@ -49,12 +56,14 @@ def _connect(url: str) -> psycopg.Connection[Row]:
 class PostgresConnection(Connection):
     faults = psycopg.Error
     appends_take_the_lock = False
+    _holds_the_lock = False
 
     def __init__(self, url: str) -> None:
         self._db = _connect(url)
         self._cursor = self._db.cursor()
 
     def begin(self, access: Access) -> int:
+        self._holds_the_lock = access is Access.WRITE
         self._cursor.execute(_BEGIN[access])
         while self._cursor.nextset():
             pass
@@ -74,7 +83,20 @@ class PostgresConnection(Connection):
         return self._cursor.execute(_respell(sql), params).fetchall()
 
     def execute(self, sql: str, *params: Any) -> int:
+        if self._holds_the_lock and sql.startswith("INSERT INTO runs") and (key := _key_among(sql, params)):
+            return self._insert_with_key(sql, params, key)
         return self._cursor.execute(_respell(sql), params).rowcount
+
+    def _insert_with_key(self, sql: str, params: Sequence[Any], key: str) -> int:
+        """An application's open transaction may hold the key for hours, and every turn would wait behind this one."""
+        self._cursor.execute(f"SAVEPOINT keyed; SET LOCAL lock_timeout = '{_PATIENCE_FOR_KEY}'")
+        try:
+            count = self._cursor.execute(_respell(sql), params).rowcount
+        except psycopg.errors.LockNotAvailable:
+            self._cursor.execute("ROLLBACK TO keyed; RELEASE keyed")
+            raise Conflict(f'the key "{key}" is held by a transaction that is still open; try again') from None
+        self._cursor.execute("SET LOCAL lock_timeout TO DEFAULT; RELEASE keyed")
+        return count
 
     def insert_many(self, table: str, shared: Mapping[str, Any], varying: Mapping[str, Sequence[Any]]) -> None:
         if len(next(iter(varying.values()))) == 1:
@@ -157,6 +179,17 @@ def _respell(sql: str) -> str:
     sql = re.sub(r"/\* postgres: (.*?) \*/", r"\1", sql)
     numbers = itertools.count(1)
     return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", sql)
+
+
+def _key_among(insert: str, params: Sequence[Any]) -> str | None:
+    position = _position_of_key(insert)
+    return None if position is None else params[position]
+
+
+@lru_cache(maxsize=128)
+def _position_of_key(insert: str) -> int | None:
+    columns = insert[insert.index("(") + 1 : insert.index(")")].split(", ")
+    return columns.index("key") if "key" in columns else None
 
 
 def _rows_from(columns: Mapping[str, Sequence[Any]]) -> str:

@@ -3,14 +3,21 @@
 import contextlib
 import json
 import logging
+import re
 import threading
-from collections.abc import Iterator
+import time
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import ConfigDict, validate_call
 
 from tockd.client.client import Client
+from tockd.engine.site import Site
+from tockd.logs.masking import Masker, spellings
 from tockd.model import plugins
+from tockd.model.identity import SCHEDULER
+from tockd.store.connection import Access
 from tockd.triggers.watches import Watches
 from tockd.wire.errors import Error
 
@@ -19,12 +26,16 @@ log = logging.getLogger("tockd")
 _LOOK_SECONDS = 1.0
 _PATIENCE_AT_EXIT = 5.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 1.0, 60.0
+_STEADY_SECONDS = 10.0  # a listener that has lasted so long was working, and starts again soon
+_CONVERSION = ConfigDict(arbitrary_types_allowed=True, hide_input_in_errors=True)
+_SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
 
 
 @contextlib.contextmanager
-def listening(client: Client) -> Iterator[None]:
+def listening(client: Client, site: Site | None = None) -> Iterator[None]:
+    """`site` opens the secrets that settings name, since no operation gives a secret's value."""
     stopping = threading.Event()
-    keeper = threading.Thread(target=_keep_listeners, args=(client, stopping), name="tockd-triggers", daemon=True)
+    keeper = threading.Thread(target=_keep_listeners, args=(client, site, stopping), name="tockd-triggers", daemon=True)
     keeper.start()
     try:
         yield
@@ -33,7 +44,7 @@ def listening(client: Client) -> Iterator[None]:
         keeper.join(_PATIENCE_AT_EXIT)
 
 
-def _keep_listeners(client: Client, stopping: threading.Event) -> None:
+def _keep_listeners(client: Client, site: Site | None, stopping: threading.Event) -> None:
     running: dict[str, threading.Event] = {}
     watches: Watches | None = None
     known = None
@@ -45,36 +56,61 @@ def _keep_listeners(client: Client, stopping: threading.Event) -> None:
                 if watching or watches:
                     watches = watches or Watches(client)
                     watches.keep(watching)
-                _keep_plugins(client, wanted, running)
+                _keep_plugins(client, site, wanted, running)
                 known = revision
         stopping.wait(_LOOK_SECONDS)
-    _keep_plugins(client, {}, running)
+    _keep_plugins(client, site, {}, running)
     if watches:
         watches.close()
 
 
-def _keep_plugins(client: Client, wanted: dict[str, Any], running: dict[str, threading.Event]) -> None:
+def _keep_plugins(
+    client: Client, site: Site | None, wanted: dict[str, Any], running: dict[str, threading.Event]
+) -> None:
     for key in running.keys() - wanted.keys():
         running.pop(key).set()
     for key in wanted.keys() - running.keys():
         running[key] = threading.Event()
-        threading.Thread(target=_listen, args=(client, wanted[key], running[key]), daemon=True).start()
+        threading.Thread(target=_listen, args=(client, site, wanted[key], running[key]), daemon=True).start()
 
 
-def _listen(client: Client, listener: dict[str, Any], stop: threading.Event) -> None:
+def _listen(client: Client, site: Site | None, listener: dict[str, Any], stop: threading.Event) -> None:
     job, plugin = listener["job"], listener["plugin"]
 
     def fire(data: Any = None, *, key: str | None = None, params: dict[str, Any] | None = None) -> int:
         """Returns the run's id once it is stored. A key that has fired this job before makes no second run."""
         return client.trigger(job, params, data=data, key=key and f"{plugin}:{job}:{key}").id
 
+    masks: set[str] = set()
+
+    def reveal(name: str) -> str:
+        if not site:
+            raise Error("this scheduler gives its triggers no secrets")
+        value = site.transact(Access.READ, SCHEDULER, lambda tx: site.vault.value(tx.db, name))
+        masks.update(spellings(value))
+        return value
+
     backoff = _FIRST_BACKOFF
     while not stop.is_set():
+        began, fault = time.monotonic(), None
         try:
             listen = plugins.load(plugins.TRIGGERS, plugin)
-            validate_call(config=ConfigDict(arbitrary_types_allowed=True))(listen)(fire, stop, **listener["settings"])
+            settings = _with_secrets(listener["settings"], reveal)
+            validate_call(config=_CONVERSION)(listen)(fire, stop, **settings)
+        except Exception as error:
+            fault = str(error) if isinstance(error, Error) else traceback.format_exc()
+        if fault is None or time.monotonic() - began > _STEADY_SECONDS:
             backoff = _FIRST_BACKOFF
-        except Exception:
-            log.exception('the trigger "%s" of "%s" failed, and starts again in %d s', plugin, job, backoff)
+        if fault is not None:
+            fault = Masker(list(masks)).text(fault) if masks else fault
+            log.error('the trigger "%s" of "%s" failed, and starts again in %d s: %s', plugin, job, backoff, fault)
         stop.wait(backoff)
         backoff = min(backoff * 2, _LONGEST_BACKOFF)
+
+
+def _with_secrets(value: Any, reveal: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_secrets(inner, reveal) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_secrets(inner, reveal) for inner in value]
+    return _SECRET.sub(lambda found: reveal(found[1]), value) if isinstance(value, str) else value

@@ -1,0 +1,121 @@
+"""The Python client for async code: the blocking one, on a few threads, with waits that hold none for long."""
+
+import asyncio
+import functools
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from tockd.client.async_handles import AsyncBatch, AsyncMessage, AsyncRun
+from tockd.client.async_lending import lending
+from tockd.client.async_waiting import Waits, off_the_loop
+from tockd.client.client import Client, Spec, connect
+from tockd.client.handle import Run
+
+if TYPE_CHECKING:
+    from tockd.client.tasks import Task
+
+R = TypeVar("R")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
+
+
+def connect_async(
+    url: str | None = None, *, home: str | os.PathLike[str] | None = None, token: str | None = None
+) -> "AsyncClient":
+    """As `connect`. It opens nothing until it is used, so awaiting it is optional."""
+    return AsyncClient(connect(url, home=home, token=token))
+
+
+class AsyncClient:
+    """Has the methods of `Client`, to be awaited."""
+
+    def __init__(self, blocking: Client) -> None:
+        self.blocking = blocking
+        self._waits = Waits(blocking._transport)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=32)
+    def around(blocking: Client) -> "AsyncClient":
+        """Always the same one, so that its waits are shared."""
+        return AsyncClient(blocking)
+
+    async def call(self, operation: str, payload: Mapping[str, Any] | None = None) -> Any:
+        return await off_the_loop(self.blocking.call, operation, payload)
+
+    async def submit(self, spec: Spec, *, connection: Any = None, **options: Any) -> AsyncRun[Any]:
+        return (await self.storing(connection, lambda lent: [self.blocking.submit(spec, connection=lent, **options)]))[
+            0
+        ]
+
+    async def submit_many(self, specs: Iterable[Spec], *, connection: Any = None) -> list[AsyncRun[Any]]:
+        return await self.storing(connection, lambda lent: self.blocking.submit_many(specs, connection=lent))
+
+    async def publish(
+        self, queue: str, command: str | None = None, data: Any = None, *, connection: Any = None, **options: Any
+    ) -> AsyncRun[Any]:
+        publish = functools.partial(self.blocking.publish, queue, command, data, **options)
+        return (await self.storing(connection, lambda lent: [publish(connection=lent)]))[0]
+
+    async def publish_many(
+        self, queue: str, messages: Iterable[Mapping[str, Any]], *, connection: Any = None, **options: Any
+    ) -> list[AsyncRun[Any]]:
+        publish = functools.partial(self.blocking.publish_many, queue, messages, **options)
+        return await self.storing(connection, lambda lent: publish(connection=lent))
+
+    async def storing(self, connection: Any, store: Callable[[Any], list[Run[R]]]) -> list[AsyncRun[R]]:
+        """Calls `store` off the loop, with `connection` in a form that the blocking client can use."""
+
+        def work(lent: Any) -> list[AsyncRun[R]]:
+            return [AsyncRun(run, self._waits) for run in store(lent)]
+
+        return await (off_the_loop(work, None) if connection is None else lending(connection, work))
+
+    async def apply(self, *jobs: "Spec | Task[..., Any]") -> list[dict[str, Any]]:
+        return await off_the_loop(self.blocking.apply, *jobs)
+
+    async def trigger(self, job: str, params: Mapping[str, Any] | None = None, **start: Any) -> AsyncRun[Any]:
+        return AsyncRun(await off_the_loop(self.blocking.trigger, job, params, **start), self._waits)
+
+    async def consume(self, queue: str, *, wait: float | None = None, **options: Any) -> AsyncIterator[AsyncMessage]:
+        """It pauses on the loop, not in a request, which would lease a message to a consumer that was cancelled."""
+        pause, idle_since = _FIRST_PAUSE, time.monotonic()
+        while True:
+            ready = self.blocking.consume(queue, wait=0, **options)
+            while message := await off_the_loop(next, ready, None):
+                yield AsyncMessage(message)
+                pause, idle_since = _FIRST_PAUSE, time.monotonic()
+            if (left := math.inf if wait is None else idle_since + wait - time.monotonic()) <= 0:
+                return
+            await asyncio.sleep(min(pause, left))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def batch(self, **settings: Any) -> AsyncBatch:
+        return AsyncBatch(self.blocking.batch(**settings), self._waits)
+
+    def run(self, run_id: int) -> AsyncRun[Any]:
+        return AsyncRun(self.blocking.run(run_id), self._waits)
+
+    async def runs(self, **selection: Any) -> list[dict[str, Any]]:
+        return await off_the_loop(self.blocking.runs, **selection)
+
+    async def count(self, **selection: Any) -> int:
+        return await off_the_loop(self.blocking.count, **selection)
+
+    async def wait(self, runs: Iterable[AsyncRun[Any] | int] | None = None, timeout: float | None = None) -> None:
+        ids = None if runs is None else [run if isinstance(run, int) else run.id for run in runs]
+        await self._waits.wait(ids, timeout)
+
+    async def close(self) -> None:
+        await off_the_loop(self.blocking.close)
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
