@@ -83,11 +83,10 @@ def consume(transport: "Transport", queue: str, lease: Any, wait: float | None, 
 def lease_when_ready(transport: "Transport", request: dict[str, Any], timeout: float | None) -> list[dict[str, Any]]:
     """Empty when the time is up. It waits in short requests, and so carries on across a restart of the scheduler."""
     until = time.monotonic() + (math.inf if timeout is None else timeout)
-    leased: list[dict[str, Any]]
     while not (leased := transport.call("message.lease", request)):
         ready = False
         while not ready:
             if (left := until - time.monotonic()) <= 0:
                 return []
             ready = transport.call("message.wait", {"queue": request["queue"], "seconds": min(left, 5.0)})["ready"]
-    return leased
+    return list(leased)

@@ -22,16 +22,15 @@ def take_in_flush(tx: Transaction, batch: Batch, flush: Run | None) -> None:
     note_on_batch(tx, batch, *said, *(notes["batch"] for notes in said if "batch" in notes))
     for notes in said:
         for name, told in notes.get("members", {}).items():
-            is_id = name.isdecimal() and len(name) <= _LONGEST_ID
+            is_id = name.isdecimal() and len(name) <= _LONGEST_ID  # a job can write its notebook by other means
             if is_id and (member := batches.member(tx.db, batch.id, int(name))):
                 _note_on_member(tx, batch, member, told)
             else:
                 text = f"the flush has a note for {name}, which is no member of this batch"
                 note_on_batch(tx, batch, error_note("no_such_member", text))
     if not flush or flush.state not in (SUCCEEDED, SKIPPED):  # nothing says that any member's work has arrived
-        told = error_note(
-            "flush", f"the batch's flush, run {batch.flush_id}, {flush.state if flush else 'was removed'}"
-        )
+        fate = flush.state if flush else "was removed"
+        told = error_note("flush", f"the batch's flush, run {batch.flush_id}, {fate}")
         for page in batches.pages_of_members(tx.db, batch.id, SUCCEEDED):
             for member in page:
                 _note_on_member(tx, batch, member, told)

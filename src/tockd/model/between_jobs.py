@@ -31,7 +31,7 @@ def _followed_by(plan: Plan) -> dict[str, Keys]:
 
 
 def undeclared_in_triggers(plan: Plan, plans: Mapping[str, Plan]) -> list[tuple[Keys, str]]:
-    """The parameters that `plan` gives to one of `plans`, and that it does not declare; and those that a report lacks."""
+    """The parameters that `plan` gives to one of `plans` and that it does not declare, or that a report needs."""
     triggers = {keys: node.step.trigger for node, keys in plan.keys.items() if node.step.trigger}
     for index, hook in enumerate(plan.job.hooks):
         if hook.trigger and (trigger := parse_job({"trigger": hook.trigger}).trigger):
