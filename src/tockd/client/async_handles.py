@@ -103,7 +103,7 @@ class AsyncBatch:
     async def submit_many(self, specs: Iterable[Mapping[str, Any]]) -> list[AsyncRun[Any]]:
         return await self.adding(lambda: self.blocking.submit_many(specs))
 
-    async def adding(self, add: Callable[[], list[Run[R]]]) -> list[AsyncRun[R]]:
+    async def adding(self, add: Callable[[], Iterable[Run[R]]]) -> list[AsyncRun[R]]:
         return await self._in_turn(lambda: [AsyncRun(run, self._waits) for run in add()])
 
     async def _in_turn(self, work: Callable[[], R]) -> R:

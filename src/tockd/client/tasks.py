@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-A = TypeVar("A")
+A = TypeVar("A", contravariant=True)
 
 # These say when the stored job starts by itself, which is nothing to a submit.
 _SCHEDULE_KEYS = ("schedule", "after", "deadline", "pause_after_failures")
@@ -160,7 +160,7 @@ class Task(Generic[P, R]):
         if not isinstance(client, AsyncClient):
             client = AsyncClient.around(client or default_client())
         if self._batch is not None and hasattr(self._batch, "adding"):
-            return await self._batch.adding(lambda: submit(self))  # type: ignore[no-any-return]
+            return await self._batch.adding(lambda: submit(self))
         return await client.storing(self._connection, lambda lent: submit(self.options(connection=lent)))
 
 

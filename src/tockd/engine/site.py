@@ -36,8 +36,7 @@ class Site:
             raise Unreachable(f"this home's runs are in PostgreSQL: set TOCKD_DB, or remove {home.postgres_mark}")
         home.create()
         self._take_up(home, lambda: Database(home, url), node, clock)
-        # Several homes can share a PostgreSQL store, and each can judge only its own workers.
-        self.home_id = read_or_create(f"{home.path}/id", os.urandom(8).hex().encode()).decode() if url else ""
+        self.home_id = home_id(home, url)
 
     def _take_up(
         self, home: Home, open_store: Callable[[], Database], node: str | None, clock: Callable[[], int] | None
@@ -103,6 +102,11 @@ class Site:
         for effect in tx.after_commit:
             effect()
         return result
+
+
+def home_id(home: Home, url: str | None) -> str:
+    """Several homes can share a PostgreSQL store, and each can judge only its own workers."""
+    return read_or_create(f"{home.path}/id", os.urandom(8).hex().encode()).decode() if url else ""
 
 
 class _Stamp(NamedTuple):

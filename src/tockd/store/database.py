@@ -21,7 +21,7 @@ class Database:
     def __init__(self, home: Home, url: str | None) -> None:
         self.url = url
         self._target = url or home.database
-        self._kind = _postgres(url) if url else _sqlite()
+        self._kind = connection_kind(url)
         self.appends_take_the_lock = self._kind.appends_take_the_lock
         self.faults = self._kind.faults
         self._idle: list[Connection] = []
@@ -38,7 +38,7 @@ class Database:
                 self._abandon(db)
                 raise
         except self.faults as error:
-            raise _unreachable(error) from error
+            raise unreachable(error) from error
         self._take_back(db)
         return result
 
@@ -50,7 +50,7 @@ class Database:
         try:
             return Announcements(self.url)
         except self.faults as error:
-            raise _unreachable(error) from error
+            raise unreachable(error) from error
 
     def close(self) -> None:
         while self._idle:
@@ -74,7 +74,7 @@ class Database:
         try:
             return self._kind(self._target)
         except OSError as error:
-            raise _unreachable(error) from error
+            raise unreachable(error) from error
 
     def _abandon(self, db: Connection) -> None:
         try:
@@ -112,8 +112,12 @@ def migrations() -> list[Path]:
     return sorted(_MIGRATIONS.glob("*.sql"))
 
 
-def _unreachable(error: Exception) -> Unreachable:
+def unreachable(error: Exception) -> Unreachable:
     return Unreachable(f"the database cannot be used: {' '.join(str(error).split())}")
+
+
+def connection_kind(url: str | None) -> type[Connection]:
+    return _postgres(url) if url else _sqlite()
 
 
 def _sqlite() -> type[Connection]:
