@@ -7,7 +7,7 @@ import os
 import sys
 import time
 
-from tockd.cli.command import Command
+from tockd.cli.command import Command, note
 from tockd.cli.text import fields
 from tockd.client.transports import NoScheduler
 from tockd.wire.errors import Unreachable
@@ -18,9 +18,11 @@ _POLL_SECONDS = 0.02
 
 def serve(command: Command) -> None:
     args = _parse_serve_options(command, shows=False)
+    from tockd.node.own_log import OwnLog
     from tockd.node.serving import serve_until_signalled
 
-    serve_until_signalled(command.transport.home, command.transport.url, args.slots, args.node)
+    own_log = OwnLog(command.transport.home, args.log_format, args.log_file)
+    serve_until_signalled(command.transport.home, command.transport.url, args.slots, args.node, own_log)
 
 
 def start(command: Command) -> int:
@@ -32,6 +34,8 @@ def start(command: Command) -> int:
         return _report(command, "was already running")
     transport.home.create()
     options = [f"--{name}={value}" for name in ("slots", "node") if (value := getattr(args, name))]
+    options += [f"--log-format={args.log_format}"]
+    options += [f"--log-file={os.path.abspath(args.log_file)}"] if args.log_file else []
     with open(transport.home.scheduler_log, "a+", errors="replace") as log:
         logged_before = log.tell()
         child = subprocess.Popen(
@@ -93,6 +97,7 @@ def status(command: Command) -> int:
         "home": state["home"],
         "store": state["store"],
         "slots": f"{state['busy']} of {state['slots']} busy",
+        "paused": state["paused"] and f'{state["paused"]}; nothing starts until "tockd unpause"',
         "trouble": state["trouble"],
         "old settings kept": state["settings_fault"],
     }
@@ -103,6 +108,8 @@ def status(command: Command) -> int:
 def _report(command: Command, what: str) -> int:
     state = command.transport.scheduler.call("site.status", {})
     command.show({"up": True, **state}, lambda: f"the scheduler {what}, pid {state['pid']}, home {state['home']}")
+    if state["paused"]:
+        note(f'the site is {state["paused"]}; nothing starts until "tockd unpause"')
     return 0
 
 
@@ -111,6 +118,8 @@ def _parse_serve_options(command: Command, shows: bool) -> argparse.Namespace:
         "--slots", metavar="N", type=int, help="how many actions at once (default: 8, or the CPU count)"
     )
     command.add_argument("--node", metavar="NAME", help="this node's name in run records (default: the host's)")
+    command.add_argument("--log-format", choices=("text", "json"), default="text", help="of the scheduler's own log")
+    command.add_argument("--log-file", metavar="FILE", help="write that log here, and reopen it on SIGHUP")
     args = command.parse(shows)
     if args.slots is not None and args.slots < 1:
         command.error("--slots must be at least 1")

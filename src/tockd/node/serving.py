@@ -8,6 +8,7 @@ import sys
 from tockd.client.client import Client
 from tockd.client.transports import DirectTransport
 from tockd.node.node import scheduler
+from tockd.node.own_log import OwnLog
 from tockd.ops.service import Service
 from tockd.triggers.listeners import listening
 from tockd.wire.home import Home
@@ -15,9 +16,8 @@ from tockd.wire.home import Home
 log = logging.getLogger("tockd")
 
 
-def serve_until_signalled(home: Home, url: str | None, slots: int | None, node: str | None) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.raiseExceptions = False  # a full disk must not add noise of its own
+def serve_until_signalled(home: Home, url: str | None, slots: int | None, node: str | None, own_log: OwnLog) -> None:
+    signal.signal(signal.SIGHUP, lambda *_: own_log.reopen())
     with scheduler(home, url, slots, node) as engine:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: engine.stop())

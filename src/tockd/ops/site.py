@@ -1,5 +1,6 @@
 """Operations on the site as a whole: its queues, its event log and its scheduler."""
 
+import contextlib
 import json
 import os
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from tockd.model.states import HELD, RUNNING, WAITING
 from tockd.ops.registry import Nothing, operation
 from tockd.ops.service import Call
 from tockd.ops.views import time_view
-from tockd.store import claims, events, listings, queues, runs
+from tockd.store import claims, events, listings, queues, runs, site_pause
 from tockd.store.connection import Access
 from tockd.store.queues import QueueSwitches
 from tockd.wire.errors import Unreachable
@@ -79,7 +80,11 @@ def status(call: Call, request: Nothing) -> Any:
     site, engine = call.service.site, call.service.engine
     if engine is None:
         raise Unreachable(f"no scheduler is running for {site.home.path}")
+    pause = None
+    with contextlib.suppress(Unreachable):  # status must answer while the store is down
+        pause = None if engine.trouble else call.service.read(lambda tx: site_pause.get(tx.db))
     return {
+        "paused": pause and str(pause),
         "pid": os.getpid(),
         "node": site.node,
         "home": site.home.path,
