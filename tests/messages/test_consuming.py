@@ -98,6 +98,23 @@ def test_messages_leased_ahead_and_never_opened_lose_nothing(site):
     assert drained(client) == [4]
 
 
+def test_deferred_acks_go_together_and_a_stale_one_spoils_nothing(site, clock, monkeypatch):
+    client = site.client
+    with site.serving_on(clock):
+        sent = client.publish_many("q", [{}] * 5)
+        with counting_calls(client, monkeypatch) as names:
+            for message in client.consume("q", wait=0, prefetch=5):
+                message.ack(defer=True)
+                if message.id == sent[1].id:
+                    sent[1].cancel()
+        assert (names.count("message.ack_many"), names.count("message.ack")) == (1, 0)
+        clock.advance(60)
+        assert [run.state for run in sent] == ["succeeded", "cancelled", *["succeeded"] * 3]
+        last = client.publish("q")
+        one(client).ack(defer=True)  # its consumer is closed, so it goes at once
+        assert last.state == "succeeded"
+
+
 def test_commands_on_a_message(site, clock):
     client = site.client
     with site.serving_on(clock):

@@ -1,5 +1,6 @@
 """Cost follows the work in hand, not the history or the runs that are for later, paused or held."""
 
+import itertools
 import re
 from collections import Counter
 
@@ -9,12 +10,13 @@ from tockd.store.connection import Access
 from tockd.store.postgres import PostgresConnection
 from tockd.store.sqlite import SqliteConnection
 
-BIG_TABLES = "runs|line|events|expiries|attempts|receipts|definitions|environments|job_versions"
+BIG_TABLES = "runs|line|events|expiries|attempts|receipts|definitions|environments|job_versions|batches|batch_members"
 # A walk of an index in its own order stops at its LIMIT. The count of steps shows that it stops soon.
 SQLITE_SCAN = re.compile(rf"SCAN ({BIG_TABLES})\b|AUTOMATIC|TEMP B-TREE FOR .*ORDER BY")
 POSTGRES_SCAN = re.compile(
     rf"Seq Scan on ({BIG_TABLES})\b|Sort Key: (?!moved)"
 )  # "moved": the events since the last turn
+EATING = {"size": 2, "parallel": 1, "flush": {"shell": "true"}, "report_to": "report"}
 
 
 class Recorder:
@@ -84,14 +86,57 @@ def listings(client, _):
     client.call("event.list", {"limit": 5})
 
 
+def pile_up_messages_and_batches(client, size):
+    client.apply(
+        {"name": "report", "shell": "true"},
+        {"name": "eat", "consume": "fed", "shell": "true", "batch": EATING},
+        {"name": "idle", "consume": "quiet", "shell": "true"},
+    )
+    for queue, more in (("done", {}), ("q", {"delay": "300d"}), ("fed", {"delay": "300d"}), ("unread", {})):
+        client.publish_many(queue, [{"priority": number % 2, **more} for number in range(size)])
+    for message in client.consume("done", wait=0, prefetch=1000):
+        message.ack(defer=True)
+    for _ in range(size // 4):
+        client.trigger("idle", delay="300d")
+    client.submit_many([{"python": "os:getpid", "on_lost": "retry", "batch": {"size": 2}}] * size)
+    client.wait()
+
+
+def messages_and_batches(client, clock):
+    client.publish_many("q", [{}] * 4 + [{"key": f"at {clock.now}"}], retry={"times": 1, "delay": 5})
+    acked, failed, dead, extended, _ = itertools.islice(client.consume("q", prefetch=5), 5)
+    acked.ack()
+    failed.fail()
+    dead.fail(retry=False)
+    extended.extend()
+    client.publish_many("fed", [{}] * 4)
+    client.publish("quiet")
+    with client.batch(report_to="report") as batch:
+        batch.submit({"shell": "false"}, key=f"at {clock.now}")
+    client.wait()
+    client.call("batch.rerun", {"id": batch.id, "state": "failed"})
+    client.call("message.replay", {"queue": "q"})
+    clock.advance(60)
+    client.wait()
+    for message in client.consume("q", wait=0.01, prefetch=5):
+        message.ack(defer=True)
+    for selection in ({}, {"queue": "q"}, {"dead": True}, {"state": "succeeded", "queue": "q"}):
+        client.call("message.list", {"limit": 5, **selection})
+    for selection in ({}, {"job": "eat"}):
+        client.call("batch.list", {"limit": 5, **selection})
+    client.call("batch.show", {"id": batch.id, "state": "failed"})
+
+
 def test_no_statement_scans_or_sorts_a_big_table(site, clock, monkeypatch):
     with site.serving_on(clock) as engine:
         pile_up(site.client, 400)
+        pile_up_messages_and_batches(site.client, 400)
         if site.url:
             engine.site.database.transact(Access.WRITE, lambda db, _: db.execute("ANALYZE"))
         recorder = Recorder(monkeypatch)
         turns(site.client, clock)
         listings(site.client, clock)
+        messages_and_batches(site.client, clock)
         queries = {sql: values for sql, values in recorder.values.items() if re.search(rf"\b({BIG_TABLES})\b", sql)}
         plans = engine.site.database.transact(
             Access.WRITE, lambda db, _: {sql: db.explain(sql, *values) for sql, values in queries.items()}
@@ -135,6 +180,7 @@ def list_by_state_and_queue(client, _):
         (pile_up, list_succeeded),
         (pile_up, list_by_state_and_queue),
         (hold_back_runs_of_the_job, trigger_the_job),
+        (pile_up_messages_and_batches, messages_and_batches),
     ],
 )
 def test_the_steps_of_a_statement_do_not_grow(sqlite_site, clock, monkeypatch, grow, work):

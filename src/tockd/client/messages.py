@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 import time
 import traceback
 from collections import deque
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class Message:
     """In a `with` block it is acknowledged at the end, or failed with the traceback of what the block raises."""
 
-    def __init__(self, transport: "Transport", view: dict[str, Any], lease: Any) -> None:
+    def __init__(self, transport: "Transport", view: dict[str, Any], lease: Any, deferred: "_Deferred") -> None:
         self.id: int = view["id"]
         self.queue: str = view["queue"]
         self.command: str | None = view["command"]
@@ -29,11 +30,16 @@ class Message:
         self.attempt: int = view["attempt"]
         self._transport = transport
         self._lease = lease
+        self._deferred = deferred
         self._is_settled = False
 
-    def ack(self) -> None:
-        """Raises `Conflict` if the lease ran out and another consumer has been given the message."""
-        self._call("message.ack")
+    def ack(self, *, defer: bool = False) -> None:
+        """Raises `Conflict` if the lease ran out and another consumer has been given the message.
+
+        With `defer` it is sent with those of the other prefetched messages, and raises nothing.
+        """
+        if not (defer and self._deferred.add(self)):
+            self._call("message.ack")
         self._is_settled = True
 
     def fail(self, error: object = None, *, retry: bool = True) -> None:
@@ -65,16 +71,39 @@ class Message:
         return f"<Message {self.id} of {self.queue}>"
 
 
+class _Deferred:
+    """Acknowledgements that are kept back, until the messages that were leased together have been handed over."""
+
+    def __init__(self) -> None:
+        self._deliveries: list[dict[str, int]] = []
+        self._is_sent = False
+        self._lock = threading.Lock()
+
+    def add(self, message: Message) -> bool:
+        with self._lock:
+            if not self._is_sent:
+                self._deliveries.append({"id": message.id, "attempt": message.attempt})
+            return not self._is_sent
+
+    def send(self, transport: "Transport") -> None:
+        with self._lock:
+            self._is_sent = True
+        if self._deliveries:
+            transport.call("message.ack_many", {"deliveries": self._deliveries})
+
+
 def consume(transport: "Transport", queue: str, lease: Any, wait: float | None, prefetch: int) -> Iterator[Message]:
     request = {"queue": queue, "lease": start_option(lease), "count": prefetch}
     while leased := deque(lease_when_ready(transport, request, wait)):
         # A message is handed over with at least half its lease to run.
         stale_at = time.monotonic() + parse_duration(request["lease"]) / 2
+        deferred = _Deferred()
         try:
-            yield Message(transport, leased.popleft(), request["lease"])
+            yield Message(transport, leased.popleft(), request["lease"], deferred)
             while leased and time.monotonic() < stale_at:
-                yield Message(transport, leased.popleft(), request["lease"])
+                yield Message(transport, leased.popleft(), request["lease"], deferred)
         finally:
+            deferred.send(transport)
             if unopened := [{"id": view["id"], "attempt": view["attempt"]} for view in leased]:
                 with contextlib.suppress(Unreachable):  # their leases will run out
                     transport.call("message.give_back", {"deliveries": unopened})

@@ -128,12 +128,32 @@ def extend(tx: Transaction, request: Extension) -> Any:
     return {"id": message.id, "leased_until": time_view(message.timeout_at)}
 
 
-class Unopened(Shape):
+class Deliveries(Shape):
     deliveries: Annotated[list[Delivery], Field(max_length=MAX_LEASED_AT_ONCE)]
 
 
+@operation("message.ack_many", "POST /messages/ack", "operator", Access.WRITE)
+def ack_many(tx: Transaction, request: Deliveries) -> Any:
+    """Acknowledges those that `ack` would, and returns the ids of the others as `refused`."""
+    lots: dict[str, Lot] = {}
+    refused = []
+    for delivery in {one.id: one for one in request.deliveries}.values():
+        try:
+            if (message := _delivered(tx, delivery)).state == RUNNING:
+                lots.setdefault(message.definition, Lot(message, [])).ids.append(message.id)
+            else:
+                ack(tx, delivery)
+        except (Conflict, NotFound):
+            refused.append(delivery.id)
+    for lot in lots.values():
+        lot.ids.sort()
+        line.drop(tx.db, lot.ids)
+        finish(tx, lot, Verdict(SUCCEEDED))
+    return {"refused": refused}
+
+
 @operation("message.give_back", "POST /messages/give-back", "operator", Access.WRITE)
-def give_back(tx: Transaction, request: Unopened) -> Any:
+def give_back(tx: Transaction, request: Deliveries) -> Any:
     """For messages that were leased ahead and never looked at. Returns the ids of those that were still leased."""
     given = []
     for delivery in request.deliveries:
