@@ -19,6 +19,8 @@ COMMANDS = {
         "start": ("scheduler", "start the scheduler in the background"),
         "stop": ("scheduler", "stop the scheduler; running jobs go on"),
         "status": ("scheduler", "say whether the scheduler is up"),
+        "pause": ("pausing", "keep anything from starting, firing or being pruned"),
+        "unpause": ("pausing", "let a paused or restored site go on"),
         "reload": ("scheduler", "take up new settings and code; running jobs go on"),
     },
     "Stored jobs": {
