@@ -30,10 +30,20 @@ class Sealer:
     def unseal(self, sealed: str) -> str:
         from cryptography.exceptions import InvalidTag
 
+        # A new key could open nothing, and would stand in the way of the old one.
+        if "_cipher" not in vars(self) and not os.path.exists(self._key_path):
+            raise Unsealable(f"{self._key_path} is missing, and another key cannot take its place")
         try:
             return self._cipher.decrypt(base64.b64decode(sealed), None).decode(errors="surrogateescape")
         except InvalidTag:
             raise Unsealable(f"it was sealed with another key than {self._key_path}") from None
+
+    def opens(self, sealed: str) -> bool:
+        try:
+            self.unseal(sealed)
+        except Unsealable:
+            return False
+        return True
 
     @cached_property
     def _cipher(self) -> "AESSIV":

@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -105,6 +105,9 @@ class SqliteConnection(Connection):
 
     def rows(self, sql: str, *params: Any) -> list[Row]:
         return self._cursor.execute(sql, params).fetchall()
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        return self._db.execute(sql)
 
     def execute(self, sql: str, *params: Any) -> int:
         self._cursor.execute(sql, params)
