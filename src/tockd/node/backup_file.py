@@ -1,8 +1,8 @@
 """A backup's file: JSON Lines under gzip, whose checksum shows any damage.
 
-    {"tockd_backup": 1, "format": N, ...}    see `Header`
-    [TABLE, [ROW, ...]]                      any number of pages
-    {"rows": COUNT}                          the end
+{"tockd_backup": 1, "format": N, ...}    see `Header`
+[TABLE, [ROW, ...]]                      any number of pages
+{"rows": COUNT}                          the end
 """
 
 import contextlib
