@@ -19,7 +19,7 @@ def test_a_paused_site_starts_fires_and_prunes_nothing(site):
 
         site.tockd("pause", "--reason", "new disks")
         waiting = site.client.submit({"exec": ["true"]})
-        site.tockd("message", "publish", "orders", "--body", "one")
+        site.tockd("message", "publish", "orders", "--data", "one")
         site.write("go", "")
         eventually(lambda: state(running) == "succeeded")
         clock.advance(3600)

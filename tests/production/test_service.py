@@ -111,7 +111,9 @@ def test_completion_in_a_real_bash(sqlite_site):
     keys += "".join(f"{line}\t\x01note \n" for line in typed) + "exit\n"
     terminal, inner = os.openpty()
     environment = {**os.environ, "PATH": f"{Path(TOCKD).parent}:{os.defpath}", "HISTFILE": "", "TERM": "dumb"}
-    shell = subprocess.Popen(["bash", "--norc", "-i"], stdin=inner, stdout=inner, stderr=inner, env=environment, start_new_session=True)
+    shell = subprocess.Popen(
+        ["bash", "--norc", "-i"], stdin=inner, stdout=inner, stderr=inner, env=environment, start_new_session=True
+    )
     try:
         os.read(terminal, 1000)  # its prompt: readline has the terminal now
         os.write(terminal, keys.encode())

@@ -8,11 +8,10 @@ import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tockd.store.connection import Access, Connection, Row
-from tockd.store.database import connection_kind, unreachable
+from tockd.store.database import connection_kind, migrations, unreachable
 from tockd.wire.errors import Unreachable
 from tockd.wire.framing import to_json
 from tockd.wire.home import Home
@@ -20,7 +19,7 @@ from tockd.wire.home import Home
 if TYPE_CHECKING:
     from tockd.store.sqlite import SqliteConnection
 
-SCRIPTS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+SCRIPTS = migrations()
 
 _BOOKKEEPING = {"ids", "migrations"}  # each database keeps these its own way
 _MOST_ROWS_IN_PAGE = 500
