@@ -150,3 +150,21 @@ def test_an_older_backup_goes_through_the_migrations(site, monkeypatch):
 
     after = contents(site.home, site.url)
     assert (after["later"], after["runs"]) == ([("old",)], before["runs"])
+
+
+def test_a_site_moves_to_postgres_while_a_job_runs(sqlite_site, postgres, monkeypatch):
+    site = sqlite_site
+    old = site.serve()
+    run = site.client.submit({"dir": str(site.folder), "shell": "echo >> begun; until [ -e go ]; do sleep 0.02; done"})
+    eventually(lambda: site.lines("begun"))
+    old.terminate()
+    old.wait()
+    site.tockd("backup", "move.backup")
+    monkeypatch.setenv("TOCKD_DB", postgres.create_database())
+    site.tockd("restore", "move.backup")
+    site.tockd("start")
+    site.write("go", "")
+    site.tockd("wait", run.id)
+    assert len(site.lines("begun")) == 1
+    monkeypatch.delenv("TOCKD_DB")
+    assert "set TOCKD_DB" in site.tockd("backup", "stale.backup", status=5).stderr

@@ -5,7 +5,7 @@ def test_a_paused_site_starts_fires_and_prunes_nothing(site):
     call, clock = site.client.call, Clock("2030-01-01T00:30:00Z")
     site.write("home/config.yaml", "keep: 10m")
     site.write("jobs/hourly.yaml", "schedule: {every: 1h}\nshell: echo fired >> ../fired")
-    site.write("jobs/watcher.yaml", "watch: {path: '*.csv'}\nexec: ['true']")
+    site.write("jobs/watcher.yaml", "watch: {dir: .}\nexec: ['true']")
 
     def state(run):
         return call("run.show", {"id": run.id})["state"]

@@ -87,10 +87,10 @@ def test_work_that_began_under_the_old_code_is_recorded_by_the_new(site):
     eventually(lambda: not any(map(is_alive, old_processes)))
 
 
-def test_every_command_completes_its_options_without_being_run(sqlite_site, capsys):
-    for name in (name for section in COMMANDS.values() for name in section):
-        _run(["completion", "--words", name, "--"])
-        assert "--help" in capsys.readouterr().out.split(), name
+@pytest.mark.parametrize("name", [name for section in COMMANDS.values() for name in section])
+def test_every_command_completes_its_options_without_being_run(sqlite_site, capsys, name):
+    _run(["completion", "--words", name, "--"])
+    assert "--help" in capsys.readouterr().out.split()
     assert not sqlite_site.home.exists()
 
 

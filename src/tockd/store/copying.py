@@ -122,10 +122,8 @@ class _WholePostgres(WholeStore):
         sql = f"SELECT attname::text, atttypid::regtype::text {self._COLUMNS} AND relname = ?"
         types = dict(self.db.rows(sql, table))
         values = ", ".join(f"(given ->> {index})::{types[column]}" for index, column in enumerate(columns))
-        self.db.execute(
-            f"INSERT INTO {table} ({', '.join(columns)}) SELECT {values} FROM jsonb_array_elements(?::jsonb) AS given",
-            to_json(rows),
-        )
+        source = f"SELECT {values} FROM jsonb_array_elements(?::jsonb) AS given"
+        self.db.execute(f"INSERT INTO tockd.{table} ({', '.join(columns)}) {source}", to_json(rows))
 
     def last_id(self) -> int:
         """A sequence is outside the snapshot, so this may be later than any id in it, which does no harm."""
