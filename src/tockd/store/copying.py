@@ -120,7 +120,7 @@ class _WholePostgres(WholeStore):
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         sql = f"SELECT attname::text, atttypid::regtype::text {self._COLUMNS} AND relname = ?"
-        types = dict(self.db.rows(sql, table))
+        types: dict[str, str] = dict(self.db.rows(sql, table))
         values = ", ".join(f"(given ->> {index})::{types[column]}" for index, column in enumerate(columns))
         source = f"SELECT {values} FROM jsonb_array_elements(?::jsonb) AS given"
         self.db.execute(f"INSERT INTO tockd.{table} ({', '.join(columns)}) {source}", to_json(rows))
