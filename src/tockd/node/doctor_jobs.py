@@ -83,7 +83,8 @@ def _lacks_on_disk(definition: Definition, node: Node, context: Context) -> Iter
         return
     folder = os.path.join(os.path.expanduser("~"), *dirs)
     if not os.path.isdir(folder):
-        yield f"there is no folder {folder}", "make it, or change the job's dir"
+        if node.settings.dirs == definition.plan.root.settings.dirs:  # a step's own may be made by an earlier step
+            yield f"there is no folder {folder}", "make it, or change the job's dir"
         return
     program = None
     if words := node.settings.interpreter:
