@@ -74,6 +74,7 @@ class ScratchSite:
         for name in [name for name in os.environ if name.startswith("TOCKD_")]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("TOCKD_HOME", str(self.home))
+        monkeypatch.setenv("TOCKD_LISTEN", "off")  # a test that wants HTTP serves with --listen
         if url:
             monkeypatch.setenv("TOCKD_DB", url)
         monkeypatch.chdir(folder)

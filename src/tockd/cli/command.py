@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 
-from tockd.client.transports import LocalTransport
+from tockd.client.transports import LocalTransport, open_transport
 from tockd.wire.errors import Invalid, did_you_mean
 
 TYPE_CHECKING = False
@@ -26,9 +26,16 @@ class Command(argparse.ArgumentParser):
         )
         self.name = name
         self.argv = argv
-        self.transport = LocalTransport()
+        self.transport = open_transport()
         self.call = self.transport.call
         self.wants_json = False
+
+    @property
+    def local(self) -> LocalTransport:
+        """For a command that works on this machine's home or processes."""
+        if not isinstance(self.transport, LocalTransport):
+            raise Invalid(f'"{self.prog}" works on this machine, and TOCKD_SERVER names a server; unset it for this')
+        return self.transport
 
     def parse(self, shows: bool = True) -> argparse.Namespace:
         if shows:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tockd.cli.command import Command, given, note
 from tockd.cli.text import outcome
+from tockd.client.transports import LocalTransport
 from tockd.wire.errors import Conflict, Invalid
 
 
@@ -23,6 +24,8 @@ def resume(command: Command) -> int:
     request = given(args, "id", "from_step", "use")
     if args.use != "original" and (job := _job_file_now(command, args.id, args.use)):
         request["job"] = job
+        if not isinstance(command.transport, LocalTransport):  # which needs to know the job's own folder
+            request["source"] = command.call("run.show", {"id": args.id})["source"]
 
     def begin() -> tuple[int, int]:
         run = command.call("run.resume_with" if "job" in request else "run.resume", request)

@@ -51,10 +51,10 @@ def job_in(file: Path, name: str | None = None, context: str | None = None) -> d
     return {key: value for key, value in job.mapping.items() if key not in left_out}
 
 
-def submit(local: LocalTransport, entry: dict[str, Any], file: Path, context: str | None = None) -> tuple[int, int]:
+def submit(transport: "Transport", entry: dict[str, Any], file: Path, context: str | None = None) -> tuple[int, int]:
     origin = {"source": os.path.abspath(file), "context": context}
     request = {"entries": [entry], "environment": dict(os.environ), "origin": origin}
-    return local.call("run.submit", request)[0][0], 0
+    return transport.call("run.submit", request)[0][0], 0
 
 
 def report(command: Command, ended: dict[str, Any]) -> int:
@@ -64,15 +64,14 @@ def report(command: Command, ended: dict[str, Any]) -> int:
     return 0 if ended["state"] in ("succeeded", "skipped") else 1
 
 
-def follow_to_end(
-    local: LocalTransport, begin: Callable[[], tuple[int, int]], to_stderr: bool = False
-) -> dict[str, Any]:
+def follow_to_end(way: "Transport", begin: Callable[[], tuple[int, int]], to_stderr: bool = False) -> dict[str, Any]:
     """`begin` stores the run, and returns its id and the ordinal to follow it from."""
     stream = sys.stderr if to_stderr else sys.stdout
     with _interruptions() as interruptions:
         run_id, since = begin()
         display = LiveDisplay(stream) if stream.isatty() else PlainDisplay(stream)
-        with contextlib.closing(display), _Driver(local, run_id) as transport:
+        driver = _Driver(way, run_id) if isinstance(way, LocalTransport) else contextlib.nullcontext(way)
+        with contextlib.closing(display), driver as transport:
             _follow(transport, Follower(transport, run_id, since), run_id, display, interruptions)
             ended: dict[str, Any] = transport.call("run.show", {"id": run_id})
     return ended

@@ -1,4 +1,4 @@
-"""`serve`, `start`, `stop` and `status`."""
+"""`serve`, `start`, `stop`, `status` and `reload`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,12 @@ import time
 
 from tockd.cli.command import Command, note
 from tockd.cli.text import fields
-from tockd.client.transports import NoScheduler
+from tockd.client.transports import LocalTransport, NoScheduler
 from tockd.wire.errors import Unreachable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _PATIENCE = 60.0
 _POLL_SECONDS = 0.02
@@ -21,19 +25,19 @@ def serve(command: Command) -> None:
     from tockd.node.own_log import OwnLog
     from tockd.node.serving import serve_until_signalled
 
-    own_log = OwnLog(command.transport.home, args.log_format, args.log_file)
-    serve_until_signalled(command.transport.home, command.transport.url, args.slots, args.node, own_log)
+    own_log = OwnLog(command.local.home, args.log_format, args.log_file)
+    serve_until_signalled(command.local.home, command.local.url, args.slots, args.node, own_log, args.listen)
 
 
 def start(command: Command) -> int:
     import subprocess
 
     args = _parse_serve_options(command, shows=True)
-    transport = command.transport
+    transport = command.local
     if transport.scheduler_is_up():
         return _report(command, "was already running")
     transport.home.create()
-    options = [f"--{name}={value}" for name in ("slots", "node") if (value := getattr(args, name))]
+    options = [f"--{name}={value}" for name in ("slots", "node", "listen") if (value := getattr(args, name))]
     options += [f"--log-format={args.log_format}"]
     options += [f"--log-file={os.path.abspath(args.log_file)}"] if args.log_file else []
     with open(transport.home.scheduler_log, "a+", errors="replace") as log:
@@ -65,13 +69,13 @@ def stop(command: Command) -> None:
 
     command.parse()
     try:
-        before = command.transport.scheduler.call("site.status", {})
+        before = command.local.scheduler.call("site.status", {})
     except NoScheduler as absent:
         command.show({"up": False}, absent.__str__)
         return
     os.kill(before["pid"], signal.SIGTERM)
     until = time.monotonic() + _PATIENCE
-    with open(command.transport.home.lock, "rb") as lock:
+    with open(command.local.home.lock, "rb") as lock:
         while True:
             try:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -87,17 +91,19 @@ def stop(command: Command) -> None:
 def status(command: Command) -> int:
     command.parse()
     try:
-        state = command.transport.scheduler.call("site.status", {})
-    except NoScheduler as absent:
+        state = _ask(command, "site.status")
+    except Unreachable as absent:
         command.show({"up": False}, absent.__str__)
         return absent.exit_status
     summary = {
         "scheduler": f"running, pid {state['pid']}",
+        "url": state["url"],
         "node": state["node"],
         "home": state["home"],
         "store": state["store"],
         "slots": f"{state['busy']} of {state['slots']} busy",
         "paused": state["paused"] and f'{state["paused"]}; nothing starts until "tockd unpause"',
+        "warning": state["warning"],
         "trouble": state["trouble"],
         "old settings kept": state["settings_fault"],
     }
@@ -105,15 +111,41 @@ def status(command: Command) -> int:
     return Unreachable.exit_status if state["trouble"] else 0
 
 
+def reload(command: Command) -> int:
+    command.parse()
+    before = _ask(command, "site.reload")
+    until = time.monotonic() + _PATIENCE
+    while time.monotonic() < until:
+        try:
+            if _ask(command, "site.status")["started_at"] != before["started_at"]:
+                return _report(command, "has reloaded")
+        except Unreachable:
+            pass
+        time.sleep(_POLL_SECONDS)
+    raise Unreachable(f"the scheduler (pid {before['pid']}) has not come back; see its log")
+
+
+def _ask(command: Command, operation: str) -> Any:
+    """Of a running scheduler, and never of the store in its place."""
+    transport = command.transport
+    return (transport.scheduler if isinstance(transport, LocalTransport) else transport).call(operation, {})
+
+
 def _report(command: Command, what: str) -> int:
-    state = command.transport.scheduler.call("site.status", {})
-    command.show({"up": True, **state}, lambda: f"the scheduler {what}, pid {state['pid']}, home {state['home']}")
+    state = _ask(command, "site.status")
+    where = f"home {state['home']}, at {state['url']}" if state["url"] else f"home {state['home']}"
+    command.show({"up": True, **state}, lambda: f"the scheduler {what}, pid {state['pid']}, {where}")
+    if state["warning"]:
+        note(state["warning"])
     if state["paused"]:
         note(f'the site is {state["paused"]}; nothing starts until "tockd unpause"')
     return 0
 
 
 def _parse_serve_options(command: Command, shows: bool) -> argparse.Namespace:
+    command.add_argument(
+        "--listen", metavar="HOST:PORT", help='where to serve HTTP, or "off" (default: 127.0.0.1:8625)'
+    )
     command.add_argument(
         "--slots", metavar="N", type=int, help="how many actions at once (default: 8, or the CPU count)"
     )

@@ -6,6 +6,7 @@ import json
 import os
 import time
 
+from tockd.client.abroad import CARRY_JOBS, Luggage
 from tockd.client.http_line import HttpLine
 from tockd.client.transports import encode, new_receipt, patience_for
 from tockd.wire.errors import Error, Invalid, Unauthenticated, Unreachable, error_from_json
@@ -14,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ssl import SSLContext
     from typing import Any
+
+MAX_PAGE = 10_000
 
 # The pauses between tries. A server that has answered before may be restarting, and gets longer.
 _PAUSES = (0.0, 0.1, 0.3, 0.6)
@@ -48,8 +51,25 @@ class RemoteTransport:
         self._idle: list[HttpLine] = []
         self._pid = os.getpid()
         self._has_answered = False
+        self._luggage = Luggage(self._send)
 
     def call(self, name: str, payload: Any) -> Any:
+        if name in CARRY_JOBS and isinstance(payload, dict):
+            return self._send(name, self._luggage.packed(payload))
+        if name == "run.list" and isinstance(payload.get("limit"), int) and payload["limit"] > MAX_PAGE:
+            return self._in_pages(name, payload)
+        return self._send(name, payload)
+
+    def _in_pages(self, name: str, payload: dict[str, Any]) -> list[Any]:
+        found: list[Any] = []
+        while (room := min(payload["limit"] - len(found), MAX_PAGE)) > 0:
+            page = self._send(name, payload | {"limit": room} | ({"before": found[-1]["id"]} if found else {}))
+            found += page
+            if len(page) < room:
+                break
+        return found
+
+    def _send(self, name: str, payload: Any) -> Any:
         """Every try carries the same key, so a change is made once however often it is sent."""
         if not self._token:
             raise Unauthenticated(f'{self.url} wants a token: set TOCKD_TOKEN to one from "tockd token create"')

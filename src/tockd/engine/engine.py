@@ -5,13 +5,14 @@ import logging
 import os
 import select
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from tockd.engine.mailbox import Mailbox, answer
 from tockd.engine.ownership import EngineLock
 from tockd.engine.pool import Pool
 from tockd.engine.site import Site
+from tockd.engine.tally import Tally
 from tockd.engine.turn import Agenda, take_turn
 from tockd.engine.workers import Report
 from tockd.model.identity import SCHEDULER
@@ -43,6 +44,12 @@ class Engine:
         self._poller.register(self.mailbox.bell, select.POLLIN)
         self.pool = Pool(site.home, self._lock.name, slots, self._poller)
         self.trouble: str | None = None  # why turns are failing
+        self.tally = Tally()
+        self.started_at = time.time_ns() // 1000
+        # These three are set by the process that serves.
+        self.url: str | None = None
+        self.warning: str | None = None
+        self.reload: Callable[[], None] | None = None
         self._agenda = Agenda()
         self._announcements: Announcements | None = None
         self._listen_at = 0.0
@@ -114,7 +121,7 @@ class Engine:
     def _turn(self, reports: list[Report]) -> None:
         if self._look_wanted:
             self._look_wanted, self._agenda.look_at = False, 0
-        requests = self.mailbox.take_requests()
+        requests, began = self.mailbox.take_requests(), time.monotonic()
         try:
             tx = self.site.transact(
                 Access.WRITE,
@@ -123,9 +130,11 @@ class Engine:
             )
             self.pool.committed()
         except Exception as error:
+            self.tally.failures += 1
             self._back_off(error)
             answer(requests, error if isinstance(error, Unreachable) else Error(f"the turn failed: {error!r}"))
             return
+        self.tally.count_turn(began, tx._changes)
         answer(requests)
         self.mailbox.tell_watchers(tx, idle=not self.pool.busy)
         if self._backoff:

@@ -1,19 +1,29 @@
-"""How other threads reach the engine: requests to do inside a turn, and waiting for runs to end."""
+"""How other threads reach the engine: requests to do inside a turn, and waiting for news."""
 
 import contextlib
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from tockd.engine.transaction import ANY_QUEUE, Transaction
 from tockd.model.identity import Identity
 from tockd.wire.errors import Unreachable
 
-Subject = int | str | None
+# A run's id, a queue of messages, None for "no worker is busy", a variable, or any change at all.
+Subject = int | str | tuple[str, ...] | None
+ANY_CHANGE = ("change",)
 
 _MOST_REQUESTS_IN_TURN = 500
+
+
+def variable_named(name: str) -> Subject:
+    return "variable", name
+
+
+class Watcher(Protocol):
+    def set(self) -> None: ...
 
 
 class Stopping(Unreachable):
@@ -22,13 +32,12 @@ class Stopping(Unreachable):
 
 
 class Request:
-    def __init__(self, caller: Identity, work: Callable[[Transaction], Any]) -> None:
+    def __init__(self, caller: Identity, work: Callable[[Transaction], Any], on_answer: Callable[[], object]) -> None:
         self.caller = caller
         self.work = work
         self.result: Any = None
         self.error: Exception | None = None
-        self.answered = threading.Lock()
-        self.answered.acquire()
+        self.on_answer = on_answer
 
 
 class Mailbox:
@@ -36,7 +45,8 @@ class Mailbox:
         self.bell, self._bell_pull = os.pipe()
         os.set_blocking(self._bell_pull, False)
         self.requests: deque[Request] = deque()
-        self._watchers: dict[threading.Event, Subject] = {}
+        self._watchers: dict[Subject, set[Watcher]] = {}
+        self._runs_watched: set[Subject] = set()
         self._closed = False
         self._lock = threading.RLock()
 
@@ -47,38 +57,64 @@ class Mailbox:
 
     def ask(self, caller: Identity, work: Callable[[Transaction], Any]) -> Any:
         """Returns once the turn that did `work` has committed."""
-        request = Request(caller, work)
-        with self._lock:
-            if self._closed:
-                raise Stopping
-            self.requests.append(request)
-            self.ring()
-        request.answered.acquire()
+        answered = threading.Lock()
+        answered.acquire()
+        request = Request(caller, work, answered.release)
+        self.post([request])
+        answered.acquire()
         if request.error:
             raise request.error
         return request.result
+
+    def post(self, requests: list[Request]) -> None:
+        """Returns at once. Each is answered from the engine's thread."""
+        with self._lock:
+            if self._closed:
+                answer(requests, Stopping())
+            else:
+                self.requests += requests
+                self.ring()
 
     def take_requests(self) -> list[Request]:
         return [self.requests.popleft() for _ in range(min(len(self.requests), _MOST_REQUESTS_IN_TURN))]
 
     @contextlib.contextmanager
-    def watching(self, subject: Subject) -> Iterator[threading.Event]:
-        """It is set when that run ends, when that queue may have a message or, for None, when no worker is busy."""
-        event = threading.Event()
+    def watching(self, subject: Subject, watcher: Watcher | None = None) -> Iterator[Any]:
+        """Gives `watcher`, or an event, which is set when a turn may have brought news of the subject."""
+        watcher = watcher or threading.Event()
         with self._lock:
-            self._watchers[event] = subject
+            self._watchers.setdefault(subject, set()).add(watcher)
+            if isinstance(subject, int):
+                self._runs_watched.add(subject)
         try:
-            yield event
+            yield watcher
         finally:
             with self._lock:
-                del self._watchers[event]
+                self._watchers[subject].remove(watcher)
+                if not self._watchers[subject]:
+                    del self._watchers[subject]
+                    self._runs_watched.discard(subject)
 
     def tell_watchers(self, tx: Transaction, idle: bool) -> None:
+        """Costs what the turn has changed, however many are watching."""
         if self._watchers:
             with self._lock:
-                for event, subject in self._watchers.items():
-                    if idle if subject is None else _concerns(tx, subject):
-                        event.set()
+                for subject in self._watchers.keys() & self._subjects_of(tx, idle):
+                    for watcher in self._watchers[subject]:
+                        watcher.set()
+
+    def _subjects_of(self, tx: Transaction, idle: bool) -> set[Subject]:
+        subjects: set[Subject] = {*tx.mail, *([None] if idle else []), *([ANY_CHANGE] if tx._changes else [])}
+        if ANY_QUEUE in tx.mail:
+            subjects.update(subject for subject in self._watchers if isinstance(subject, str))
+        for ids in tx.ended if self._runs_watched else ():
+            subjects |= self._runs_watched.intersection(ids)
+        for change in tx._changes:
+            if "variable" in change:
+                subjects.add(variable_named(change["variable"]))
+            for first, last in change.get("runs", ()) if self._runs_watched else ():
+                subjects |= self._runs_watched.intersection(range(first, last + 1))
+        return subjects
 
     def close(self) -> None:
         with self._lock:
@@ -88,13 +124,7 @@ class Mailbox:
         answer(list(self.requests), Stopping())
 
 
-def _concerns(tx: Transaction, subject: int | str) -> bool:
-    if isinstance(subject, str):
-        return subject in tx.mail or ANY_QUEUE in tx.mail
-    return any(subject in ids for ids in tx.ended)
-
-
 def answer(requests: list[Request], failure: Exception | None = None) -> None:
     for request in requests:
         request.error = failure or request.error
-        request.answered.release()
+        request.on_answer()

@@ -25,8 +25,9 @@ def scheduler(
     slots: int | None = None,
     node: str | None = None,
     clock: Callable[[], int] | None = None,
+    prepared: Callable[[Engine], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> Iterator[Engine]:
-    """Takes the home's lock and opens its socket. The caller runs the engine."""
+    """Takes the home's lock and, once the engine is `prepared`, opens its socket. The caller runs the engine."""
     home.create()
     with contextlib.ExitStack() as closing:
         lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
@@ -40,6 +41,7 @@ def scheduler(
         if url:
             read_or_create(home.postgres_mark, b"While this file is here, tockd will not fall back to SQLite.\n")
         engine = Engine(site, slots or default_slots())
+        closing.enter_context(prepared(engine))
         closing.callback(LocalSocket(Service(site, engine)).close)
         yield engine
 

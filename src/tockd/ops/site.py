@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tockd.engine.stopping import recall
 from tockd.engine.transaction import Transaction
-from tockd.model.fields import Name, QueueLimit, Rate, RunId, Shape
+from tockd.model.fields import Name, QueueLimit, Rate, RunId, Shape, Text
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.states import HELD, RUNNING, WAITING
 from tockd.ops.registry import Nothing, operation
@@ -18,7 +18,8 @@ from tockd.ops.views import time_view
 from tockd.store import claims, events, listings, queues, runs, site_pause
 from tockd.store.connection import Access
 from tockd.store.queues import QueueSwitches
-from tockd.wire.errors import Unreachable
+from tockd.wire.errors import Conflict, Unreachable
+from tockd.wire.machine import this_machine
 
 
 @operation("queue.list", "GET /queues", "viewer", Access.READ)
@@ -86,6 +87,9 @@ def status(call: Call, request: Nothing) -> Any:
     return {
         "paused": pause and str(pause),
         "pid": os.getpid(),
+        "started_at": time_view(engine.started_at),
+        "url": engine.url,
+        "warning": engine.warning,
         "node": site.node,
         "home": site.home.path,
         "store": "postgresql" if site.database.url else "sqlite",
@@ -94,3 +98,24 @@ def status(call: Call, request: Nothing) -> Any:
         "trouble": engine.trouble,
         "settings_fault": site.settings_fault,
     }
+
+
+@operation("site.reload", "POST /reload", "admin", None)
+def reload(call: Call, request: Nothing) -> Any:
+    """Starts this scheduler again, on new settings and code. It is done when the status has another `started_at`."""
+    before, engine = status(call, request), call.service.engine
+    if not (engine and engine.reload):
+        raise Conflict('only a scheduler that "tockd serve" or "tockd start" has started can reload')
+    engine.reload()
+    return {"pid": before["pid"], "started_at": before["started_at"]}
+
+
+class Whereabouts(Shape):
+    machine: Text | None = None
+    folder: Text | None = None
+
+
+@operation("site.locate", "POST /locate", "author", None)
+def locate(call: Call, request: Whereabouts) -> Any:
+    """Tells a client what of its surroundings the scheduler shares."""
+    return {"same_machine": request.machine == this_machine(), "has_folder": os.path.isdir(request.folder or "")}

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -24,6 +25,23 @@ MAX_WAIT_SECONDS = 60
 _FIRST_POLL, _POLL_BESIDE_ENGINE, _LONGEST_POLL = 0.002, 0.25, 0.25
 
 
+# Set by a server that would rather wait without a thread, and call again.
+MUST_NOT_BLOCK = ContextVar("must_not_block", default=False)
+
+
+class WouldBlock(Exception):
+    """Wait inside `meanwhile` until `is_over`, then ask again with `pinned` added, for the `seconds` that are left."""
+
+    def __init__(
+        self, subject: Subject, until: float, is_over: Callable[[Transaction], bool], pinned: dict[str, Any]
+    ) -> None:
+        self.subject = subject
+        self.until = until
+        self.is_over = is_over
+        self.pinned = pinned
+        self.meanwhile: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+
+
 class Wait(Shape):
     ids: list[RunId] | None = None
     seconds: Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS)]
@@ -40,13 +58,21 @@ def wait(call: Call, request: Wait) -> Any:
     engine = service.engine if service.engine and request.worker in service.engine.pool.names else None
     if (worker := request.worker) and (awaited := request.ids):
         service.transact(Access.WRITE, SCHEDULER, lambda tx: _make_part_of_caller(tx, worker, awaited))
-    with engine.slot_lent(request.worker) if engine and request.worker else contextlib.nullcontext():
-        if request.ids is not None:
-            return _wait_for_runs(service, request.ids, until)
+    if request.ids is None:
         if engine:
             raise Conflict("a run cannot wait until nothing is running, because it is running itself")
         done = wait_until(service, None, until, lambda tx: not line.anything_in_hand(tx.db, tx.now))
         return {"done": done, "open": [], "unsuccessful": []}
+
+    def slot_lent() -> contextlib.AbstractContextManager[None]:
+        return engine.slot_lent(worker) if engine and worker else contextlib.nullcontext()
+
+    try:
+        with slot_lent():
+            return _wait_for_runs(service, request.ids, until)
+    except WouldBlock as blocked:
+        blocked.meanwhile = slot_lent
+        raise
 
 
 def _make_part_of_caller(tx: Transaction, worker: str, ids: list[int]) -> None:
@@ -76,12 +102,20 @@ def _has_ended(run_id: int) -> Callable[[Transaction], bool]:
     return lambda tx: all(state in FINAL for state in runs.states(tx.db, [run_id]).values())
 
 
-def wait_until(service: Service, subject: Subject, until: float, is_over: Callable[[Transaction], bool]) -> bool:
+def wait_until(
+    service: Service,
+    subject: Subject,
+    until: float,
+    is_over: Callable[[Transaction], bool],
+    pinned: dict[str, Any] | None = None,
+) -> bool:
     pause = _POLL_BESIDE_ENGINE if service.engine else _FIRST_POLL
     with service.watching(subject) as stirred:
         while not service.read(is_over):
             if (left := until - time.monotonic()) <= 0:
                 return False
+            if MUST_NOT_BLOCK.get():
+                raise WouldBlock(subject, until, is_over, pinned or {})
             stirred.wait(min(pause, left))
             stirred.clear()
             pause = min(pause * 1.5, _LONGEST_POLL)

@@ -27,6 +27,11 @@ def after(db: Connection, seq: int, limit: int) -> list[Row]:
     return db.rows("SELECT seq, at, changes FROM events WHERE seq > ? ORDER BY seq LIMIT ?", seq, limit)
 
 
+def first_seq(db: Connection) -> int:
+    seq: int = db.value("SELECT coalesce(min(seq), 0) FROM events")
+    return seq
+
+
 def last_seq(db: Connection) -> int:
     seq: int = db.value("SELECT coalesce(max(seq), 0) FROM events")
     return seq

@@ -1,0 +1,150 @@
+"""From the bytes of a request to a payload, within the limits."""
+
+import asyncio
+import contextlib
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, get_args, get_origin
+from urllib.parse import unquote
+
+from starlette.requests import ClientDisconnect, Request
+
+from tockd.api.problems import Refused, invalid
+from tockd.model.fields import Shape
+from tockd.wire.errors import Invalid, Unreachable
+
+MAX_BODY_BYTES = 32 * 1024 * 1024
+MAX_DEPTH = 100
+SMALL_BODY_BYTES = 16 * 1024
+_BODY_SECONDS = 120
+
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Bodies:
+    """Reads bodies of up to `limit` bytes, and keeps the sum of the large ones in hand under `room`."""
+
+    def __init__(self, limit: int, room: int) -> None:
+        self._limit = limit
+        self._room = room
+
+    @contextlib.contextmanager
+    def room_for(self, request: Request) -> Iterator[None]:
+        declared = request.headers.get("content-length")
+        size = int(declared) if declared else self._limit if "transfer-encoding" in request.headers else 0
+        if size > self._limit:
+            raise self._too_large()
+        taken = size if size > SMALL_BODY_BYTES else 0
+        if taken > self._room:
+            raise Unreachable("too many large requests are in hand; try again in a moment")
+        self._room -= taken
+        try:
+            yield
+        finally:
+            self._room += taken
+
+    async def read(self, request: Request) -> bytes:
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise Refused(415, "Content-Encoding: a body is sent as it is, not compressed")
+        parts, size = [], 0
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                while True:
+                    message = await request.receive()
+                    if message["type"] != "http.request":
+                        raise ClientDisconnect
+                    parts.append(message.get("body", b""))
+                    if (size := size + len(parts[-1])) > self._limit:
+                        raise self._too_large()
+                    if not message.get("more_body"):
+                        return b"".join(parts)
+        except TimeoutError:
+            raise Refused(408, f"the body has not come in {_BODY_SECONDS} seconds", {"connection": "close"}) from None
+
+    def _too_large(self) -> Refused:
+        return Refused(413, f"the body is over the limit of {self._limit >> 20} MB; send it in parts")
+
+
+class _Suspect(Exception):
+    pass
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise _Suspect
+    return number
+
+
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
+
+
+def parse_json(body: bytes, raw_bytes_allowed: bool = False) -> Any:
+    """`raw_bytes_allowed` lets through the halves of surrogate pairs in which Python keeps a file name's odd bytes."""
+    try:
+        text = body.decode("utf-8-sig")
+        try:
+            value, suspect = _decode(text), not raw_bytes_allowed and bool(_SURROGATE_ESCAPE.search(body))
+        except _Suspect:
+            value, suspect = json.loads(text), True
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise Refused(400, f"the body is not JSON in UTF-8: {str(error).partition(';')[0]}") from None
+    if body.count(b"[") + body.count(b"{") > MAX_DEPTH:
+        _refuse_deep_nesting(value)
+    if suspect:
+        _refuse_what_json_lacks(value, ())
+    return value
+
+
+def _too_deep() -> Refused:
+    return Refused(400, f"the body is nested deeper than the limit of {MAX_DEPTH} levels")
+
+
+def _refuse_deep_nesting(value: Any) -> None:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) is dict or type(inner) is list
+        ]
+        if not level:
+            return
+    raise _too_deep()
+
+
+def _refuse_what_json_lacks(value: Any, path: tuple[str | int, ...]) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Invalid.listing([(path, "wants a finite number")])
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise Invalid.listing([(path, "holds half of a surrogate pair")])
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        _refuse_what_json_lacks(key, path)
+        _refuse_what_json_lacks(inner, (*path, key))
+
+
+def payload_of(request: Request, shape: type[Shape], body: Any = None) -> dict[str, Any]:
+    """The path's parameters, the query's and the body's keys, as one mapping."""
+    if not isinstance(body, dict | None):
+        raise Invalid("the body wants a JSON object")
+    payload = dict(body or {})
+    for name in request.query_params if request.scope["query_string"] else ():
+        values = request.query_params.getlist(name)
+        field = shape.model_fields.get(name)
+        several = field is not None and _takes_a_list(field.annotation)
+        if name in payload or (len(values) > 1 and not several):
+            raise invalid(name, "is given twice")
+        payload[name] = values if several else values[0]
+    for name, value in request.path_params.items():
+        if str(payload.setdefault(name, unquote(value))) != unquote(value):
+            raise invalid(name, "differs from the one in the path")
+    return payload
+
+
+def _takes_a_list(annotation: Any) -> bool:
+    return get_origin(annotation) is list or any(map(_takes_a_list, get_args(annotation)))
