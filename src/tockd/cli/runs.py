@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 
 from tockd.cli.command import Command, given
 from tockd.cli.text import fields, local_time, outcome, table, took
@@ -20,19 +21,40 @@ def ls(command: Command) -> None:
     command.add_argument("--state", help="held, waiting, running, succeeded, failed, aborted, cancelled or skipped")
     command.add_argument("--job", help="only this stored job's runs")
     command.add_argument("--queue", help="only this queue's runs")
+    command.add_argument("--name", metavar="TEXT", help="only those with this in their name")
+    command.add_argument("--owner", metavar="USER", help="only this user's")
+    command.add_argument("--date", metavar="YYYY-MM-DD", help="only those for this business date")
+    command.add_argument("--since", metavar="TIME", help='created then or later: "today", a date, or a date and time')
+    command.add_argument("--until", metavar="TIME", help="created before then")
+    command.add_argument("--ended-since", metavar="TIME", help="ended then or later")
+    command.add_argument("--ended-until", metavar="TIME", help="ended before then")
     command.add_argument("--before", metavar="ID", type=int, help="only older runs than this one")
     command.add_argument("--limit", metavar="N", type=int, help="at most so many (default 50)")
     command.add_argument("--count", action="store_true", help="print only how many there are")
     args = command.parse()
     selection = given(args, "state", "job", "queue", "before")
+    search = given(args, "name", "owner", "date", "since", "until", "ended_since", "ended_until")
     if args.count:
-        print(command.call("run.count", selection))
+        found = _search(command, selection | search, sys.maxsize)
+        print(sum(1 for _ in found) if search else command.call("run.count", selection))
         return
-    runs = command.call("run.list", selection | given(args, "limit"))
+    if search:
+        runs = list(_search(command, selection | search, 50 if args.limit is None else args.limit))
+    else:
+        runs = command.call("run.list", selection | given(args, "limit"))
     rows = (
         (run["id"], outcome(run), local_time(run["started_at"]), took(run), run["queue"], run["name"]) for run in runs
     )
     command.show(runs, lambda: table(("ID", "STATE", "STARTED", "TOOK", "QUEUE", "NAME"), rows))
+
+
+def _search(command: Command, request: View, most: int) -> Iterator[View]:
+    while True:
+        page = command.call("run.search", request | {"limit": min(most, 10_000)})
+        yield from page["runs"]
+        most, request = most - len(page["runs"]), request | {"before": page["next"]}
+        if not (most and page["next"]):
+            return
 
 
 def show(command: Command) -> None:
@@ -61,6 +83,9 @@ def _sections(run: View) -> Iterator[str]:
             "date": run["date"],
             "scheduled": local_time(run["scheduled_at"]),
             "created": f"{local_time(run['created_at'])} by {run['created_by']}",
+            "owner": run["owner"] if run["owner"] != run["created_by"] else None,
+            "group": run["group"],
+            "mode": run["mode"] if run["mode"] != "shared" else None,
             "started": local_time(run["started_at"]),
             "took": took(run),
             "exit code": run["exit_code"],

@@ -35,9 +35,11 @@ def _set(command: Command) -> int:
     command.add_argument("name", metavar="NAME")
     command.add_argument("value", metavar="VALUE")
     command.add_argument("--description", metavar="TEXT")
+    command.add_argument("--mode", help="who else may read or set it: see tockd share")
+    command.add_argument("--group", help="the group that the mode speaks of")
     command.add_argument("--if-new", dest="only_if_new", action="store_true", help="only if it does not exist")
     args = _with_conditions(command).parse()
-    request = given(args, "name", "value", "description", "only_if", "only_if_new")
+    request = given(args, "name", "value", "description", "only_if", "only_if_new", "mode", "group")
     return _report(command, command.call("variable.set", request), quiet=True)
 
 

@@ -5,15 +5,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from tockd.engine.rights import require_variable
 from tockd.engine.scope import Scope
 from tockd.engine.transaction import Transaction
 from tockd.engine.waking import CHANGE, LOCK, VARIABLE
+from tockd.model.modes import Right
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict
 from tockd.model.run import Run
 from tockd.model.states import FAILED, SKIPPED, SUCCEEDED
 from tockd.model.variables import EXIT_CODE, SIGNAL, Term, Value, typed
-from tockd.store import variables
+from tockd.store import runs, variables
 from tockd.wire.errors import Error, Invalid
 
 Change = tuple[Term, Value | None, Value]  # with the value before and after
@@ -24,6 +26,8 @@ def filled(scope: Scope, terms: Iterable[list[Any]], awaited: bool = False) -> l
         Term(name, sign, value if isinstance(value, int | str) else typed(scope.fill(value)))
         for name, sign, value in terms
     ]
+    for term in found:
+        require_variable(scope._tx, scope.run.owner, term.name, Right.READ if awaited else Right.OPERATE)
     try:
         return [term.awaitable() for term in found] if awaited else found
     except ValueError as error:
@@ -50,7 +54,9 @@ def apply(tx: Transaction, changes: Iterable[Change], run_id: int | None) -> Non
 
 
 def put(tx: Transaction, name: str, value: Value | None, run_id: int | None) -> None:
-    variables.put(tx.db, name, value, tx.actor, tx.now, run_id)
+    is_new_from_run = run_id and variables.get(tx.db, name) is None
+    owner = runs.get(tx.db, run_id or 0).owner if is_new_from_run else tx.actor
+    variables.put(tx.db, name, value, tx.actor, tx.now, run_id, owner)
     tx.record("variable.removed" if value is None else "variable.set", variable=name, value=value, run=run_id)
     tx.stirred |= {(VARIABLE, name), (CHANGE, "")}
 
@@ -68,8 +74,9 @@ def let_go(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> tuple[Ver
     to_undo = held.get("while_running", []) + (held.get("start", []) if verdict.state == SKIPPED else [])
     for term, before, after in reversed(to_undo):
         try:
+            require_variable(tx, run.owner, term[0], Right.OPERATE)
             put(tx, term[0], Term(*term).undone(before, after, variables.get(tx.db, term[0])), run.id)
-        except ValueError as error:
+        except (ValueError, Invalid) as error:
             faults.append(f"set.while_running was not undone: {error}")
     if not (faults and verdict.state == SUCCEEDED):
         faults += _assign_at_end(tx, run, node, verdict)

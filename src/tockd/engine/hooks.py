@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from tockd.engine.creating import create, draft
+from tockd.engine.rights import keeps_users_apart
 from tockd.engine.transaction import Happening, Transaction
 from tockd.model.definition import Definition, Origin
 from tockd.model.hooks import Hook
+from tockd.model.identity import SCHEDULER
+from tockd.model.modes import PRIVATE, Sharing
 from tockd.model.run import Run
 from tockd.model.states import ABORTED, FAILED
-from tockd.store import runs
+from tockd.store import jobs, runs, users
 from tockd.timing.instants import to_rfc3339
 from tockd.wire.framing import to_json
 
@@ -24,13 +27,22 @@ def deliver(tx: Transaction, happening: Happening, events: list[str]) -> None:
     for hook in tx.hooks_of(definition):
         event = next((event for event in events if event in hook.on), None)
         if event and not (hook.job_to_start and hook.job_to_start in _started_by_hooks(tx, run)):
-            delivery = _delivery(tx, hook, definition, run)
+            delivery = _delivery(tx, hook, definition, run, _sharing_of(tx, happening))
             delivery.name = f"{hook.kind} hook: {happening.name} {event}"[:200]
             delivery.date, delivery.payload = happening.date, to_json(_told(tx, happening, event))
             delivery.scope = to_json({"triggered": True, "depth": run.seen.get("depth", 0) if run else 0})
             if run:
-                delivery.triggered_by, delivery.driver_id, delivery.owner = run.id, run.tree_id, run.owner
+                delivery.triggered_by, delivery.driver_id = run.id, run.tree_id
             create(tx, delivery)
+
+
+def _sharing_of(tx: Transaction, happening: Happening) -> Sharing:
+    if happening.run:
+        return Sharing.of(runs.find(tx.db, happening.run.id) or happening.run)
+    if happening.sharing:
+        return happening.sharing
+    job = jobs.find(tx.db, happening.name)
+    return Sharing.of(job) if job and job.definition == happening.definition else Sharing("", None, PRIVATE)
 
 
 def _started_by_hooks(tx: Transaction, run: Run | None) -> Iterator[str]:
@@ -41,16 +53,20 @@ def _started_by_hooks(tx: Transaction, run: Run | None) -> Iterator[str]:
             yield job
 
 
-def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None) -> Run:
+def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None, sharing: Sharing) -> Run:
     """A job's own hook has its parameters, and its folder if it needs one: a lost folder must not stop the alert."""
-    is_own = any(hook is own for own in of.job.hooks) and not hook.notify
+    is_in_job = any(hook is own for own in of.job.hooks)
+    is_own = is_in_job and not hook.notify
+    # A hook runs as whoever wrote it: the job's owner, or for config.yaml's the scheduler.
+    owner = sharing.owner if is_in_job else SCHEDULER.name
     shared = ("context", "dir", "params") if is_own else ("context",)
     mapping = hook.as_job() | {key: of.mapping[key] for key in shared if key in of.mapping}
     if not (is_own and hook.reads_files) or "{{" in (of.job.dir or ""):  # a template may read what only the job has
-        mapping["dir"] = tx.site.home.path
+        mapping["dir"] = "/" if keeps_users_apart() and users.account_of(tx.db, owner) else tx.site.home.path
     definition = Definition(mapping, Origin(hook=True, context=of.origin.context))
     tx.site.catalogue.store(tx.db, definition, of.sealed_environment if is_own else None)
     delivery = draft(tx, definition, None)
+    delivery.owner, delivery.owner_group, delivery.mode = owner, sharing.owner_group, sharing.mode
     if declared := definition.job.params:
         defaults = {name: param.parse(param.default) for name, param in declared.items() if param.default is not None}
         delivery.params = run.params if run else to_json(defaults)

@@ -8,6 +8,7 @@ from tockd.engine.stopping import stop
 from tockd.engine.timetables import business_date, timetable_of
 from tockd.engine.transaction import Happening, Transaction
 from tockd.model.definition import Definition
+from tockd.model.modes import Sharing
 from tockd.model.run import Run
 from tockd.model.schedule import Schedule
 from tockd.model.states import CANCELLED
@@ -119,7 +120,8 @@ def _only_skipping_ones_follow(timetable: Timetable, instant: int, now: int) -> 
 
 def run_of(tx: Transaction, job: StoredJob, definition: Definition, params: dict[str, str], due_at: int) -> Run:
     run = draft(tx, definition, params, due_at)
-    run.job_id, run.job, run.name, run.owner = job.id, job.name, job.name, job.owner
+    run.job_id, run.job, run.name = job.id, job.name, job.name
+    run.owner, run.owner_group, run.mode = job.owner, job.owner_group, job.mode
     return run
 
 
@@ -170,7 +172,7 @@ def _record_fault(tx: Transaction, job: StoredJob, definition: Definition, fault
 
 
 def _tell_missed(tx: Transaction, job: StoredJob, date: str, remark: str) -> None:
-    tx.happenings.append(Happening("missed", job.definition, job.name, date, remark=remark))
+    tx.happenings.append(Happening("missed", job.definition, job.name, date, remark=remark, sharing=Sharing.of(job)))
 
 
 def _skip_long_gap(

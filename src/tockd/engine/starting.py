@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tockd.engine import loops
 from tockd.engine.ending import end_loop_if_over, end_now, move_on, triggered_run_ended
+from tockd.engine.rights import job_for, owner_may
 from tockd.engine.schedules import run_of, start_run
 from tockd.engine.scope import Scope
 from tockd.engine.steps import kept_steps, reopen
@@ -11,12 +12,13 @@ from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition, update
 from tockd.model import flow
 from tockd.model.definition import Definition
+from tockd.model.modes import Right
 from tockd.model.node import GROUPS, Node
 from tockd.model.outcome import Verdict
 from tockd.model.params import bind_params
 from tockd.model.run import PAST_QUEUE, Lot, Run
 from tockd.model.states import FAILED, FINAL, HELD, RUNNING, SKIPPED, SUCCEEDED, State
-from tockd.store import jobs, line, queues, runs
+from tockd.store import line, queues, runs
 from tockd.timing.instants import SECOND
 from tockd.wire.errors import Error, Invalid
 from tockd.wire.framing import to_json
@@ -86,13 +88,13 @@ def _begin(tx: Transaction, run: Run, node: Node, state: State, **changes: objec
 def _earlier_triggered(tx: Transaction, step: Run) -> Run | None:
     """A resumed step goes on with the run that it had started, so that what succeeded there is not repeated."""
     earlier = step.progress or ""
-    return runs.find(tx.db, int(earlier)) if step.resuming is not None and earlier.isdigit() else None
+    run = runs.find(tx.db, int(earlier)) if step.resuming is not None and earlier.isdigit() else None
+    return run if run and owner_may(tx, step.owner, run, Right.OPERATE) else None
 
 
 def _triggered_draft(tx: Transaction, step: Run, node: Node, params: dict[str, str]) -> Run:
     name = node.step.trigger.job if node.step.trigger else ""
-    if not (job := jobs.find(tx.db, name)):
-        raise Invalid(f'there is no stored job "{name}"')
+    job = job_for(tx, step.owner, name, Right.OPERATE)
     if (depth := step.seen.get("depth", 0) + 1) > MAX_TRIGGER_DEPTH:
         raise Invalid(f"jobs have triggered each other {MAX_TRIGGER_DEPTH} times in a row, which looks like a cycle")
     callers, definition = list(_waiting_for(tx, step)), tx.definition(job.definition)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from tockd.model.definition import Definition
 from tockd.model.hooks import Hook
 from tockd.model.identity import SCHEDULER, Identity
+from tockd.model.modes import Right, Sharing
 from tockd.model.run import Run
 from tockd.store import events
 from tockd.store.connection import Connection
@@ -30,6 +31,7 @@ class Happening(NamedTuple):
     date: str
     run: Run | None = None
     remark: str | None = None
+    sharing: Sharing | None = None  # the job's, where there is no run and the job may be about to change hands
 
 
 class Transaction:
@@ -38,6 +40,7 @@ class Transaction:
         self.db = db
         self.now = now
         self.caller = caller
+        self.needs = Right.READ  # on whatever an operation looks up, unless it names another right
         self.after_commit: list[Callable[[], object]] = []
         self.ended: list[list[int]] = []
         self.best_ready: int | None = None  # the highest priority of what has become ready to start

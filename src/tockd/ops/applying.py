@@ -5,20 +5,23 @@ from typing import Annotated, Any, Self, cast
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from tockd.engine.schedules import catch_up, plan_next
-from tockd.engine.site import Site
 from tockd.engine.timetables import timetable_of
 from tockd.engine.transaction import ANY_QUEUE, Transaction
 from tockd.model.between_jobs import cycle_among, jobs_named_by, undeclared_in_triggers
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Name, Shape, Text
+from tockd.model.modes import Right, Sharing
+from tockd.ops.access import may_see, name_is_taken, reach, require_owner, visible
+from tockd.ops.confinement import refuse_what_is_out_of_reach
 from tockd.ops.jobs import refuse_stranded_followers, remove_job, touch_job
-from tockd.ops.lookup import definition_of
+from tockd.ops.lookup import Asking, definition_of, job_named, nearest_job
 from tockd.ops.registry import operation
+from tockd.ops.sharing import reshare_job
 from tockd.ops.views import time_view
 from tockd.store import job_dates, jobs
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
-from tockd.wire.errors import Conflict, Invalid, did_you_mean
+from tockd.wire.errors import Conflict, Invalid
 
 
 class GivenJob(Shape):
@@ -40,7 +43,7 @@ class Apply(Shape):
             raise Invalid.listing([(("prune",), "needs a project, so that it cannot remove others' jobs")])
         self._definitions = {}
         for given in self.jobs:
-            definition = definition_of(given.job, self.origin, cast(Site, info.context))
+            definition = definition_of(given.job, self.origin, cast(Asking, info.context))
             if not (name := definition.job.name):
                 raise Invalid.listing([(("name",), "is required of a stored job")])
             if self._definitions.setdefault(name, definition) is not definition:
@@ -61,6 +64,9 @@ def _apply(tx: Transaction, request: Apply) -> list[dict[str, Any]]:
     definitions, changes = request._definitions, []
     for given, (name, definition) in zip(request.jobs, definitions.items(), strict=True):
         job = jobs.find(tx.db, name)
+        if job and not reach(tx, job, f'the job "{name}"', Right.CHANGE):
+            raise name_is_taken(name)
+        refuse_what_is_out_of_reach(tx, definition.job)
         if job and request.project and job.project not in (None, request.project):
             raise Conflict(f'"{name}" belongs to the project "{job.project}"; rename one, or remove that one first')
         old = tx.definition(job.definition) if job else None
@@ -68,16 +74,19 @@ def _apply(tx: Transaction, request: Apply) -> list[dict[str, Any]]:
         if job is None or change == "updated":
             job = _store(tx, name, job, definition)
             tx.record(f"job.{change}", job=name, version=job.version)
+        _share_as_written(tx, job, definition, is_rewritten=change == "updated")
+        if change == "unchanged" and request.project not in (None, job.project):
+            tx.record("job.updated", job=name, version=job.version, project=request.project)
         job.project = request.project or job.project
         job.source = given.source and given.source.encode(errors="replace").decode()
         jobs.save(tx.db, job)
         both = definition.mapping | old.mapping if old else {}
         keys = [key for key in both if old and old.mapping.get(key) != definition.mapping.get(key)]
         changes.append({"name": name, "change": change, "keys": keys, "next_at": time_view(job.next_at)})
-    others = jobs.every(tx.db) if request.prune else []
+    others = visible(tx, jobs.every(tx.db)) if request.prune else []
     gone = [job for job in others if job.project == request.project and job.name not in definitions]
     for job in gone:
-        remove_job(tx, job)
+        remove_job(tx, job_named(tx, job.name, Right.CHANGE))
         changes.append({"name": job.name, "change": "removed", "keys": [], "next_at": None})
     _check_between_jobs(tx, definitions)
     for job in gone:
@@ -85,17 +94,28 @@ def _apply(tx: Transaction, request: Apply) -> list[dict[str, Any]]:
     return changes
 
 
+def _share_as_written(tx: Transaction, job: StoredJob, definition: Definition, is_rewritten: bool) -> None:
+    """A job runs as its owner, so it passes to any author who rewrites it. A key left out opens nothing up."""
+    written = definition.job
+    group, mode = written.group or job.owner_group, job.mode if written.mode is None else written.mode
+    if (group, mode) != (job.owner_group, job.mode):
+        require_owner(tx, job, f'change the group or mode of "{job.name}"')
+    reshare_job(tx, job, Sharing(tx.actor if is_rewritten and not tx.caller.is_admin else job.owner, group, mode))
+
+
 def _check_between_jobs(tx: Transaction, given: dict[str, Definition]) -> None:
     """Every job that these name must exist and take the parameters that it is given, and none may come round."""
     plans = {name: definition.plan for name, definition in given.items()}
     for name in (names := list(plans)):  # grows as it goes
         for other, keys in jobs_named_by(plans[name]).items():
-            if other not in plans and (stored := jobs.find(tx.db, other)):
+            if other not in plans and (stored := jobs.find(tx.db, other)) and may_see(tx, stored):
                 plans[other] = tx.definition(stored.definition).plan
                 names.append(other)
             if name in given and other not in plans:
-                nearest = did_you_mean(other, (job.name for job in jobs.every(tx.db)))
+                nearest = nearest_job(tx, other)
                 raise Invalid.listing([((name, *keys), f'there is no such job as "{other}"{nearest}')])
+            if name in given and keys != ("after",):
+                job_named(tx, other, Right.OPERATE)
         if name in given and (problems := undeclared_in_triggers(plans[name], plans)):
             raise Invalid.listing(problems).under(name)
     if cycle := cycle_among(plans):
@@ -108,6 +128,7 @@ def _store(tx: Transaction, name: str, job: StoredJob | None, definition: Defini
     is_retimed = not old or _timing(old) != _timing(definition)
     if job is None:
         job = StoredJob(tx.db.new_ids(1)[0], name, definition.digest, tx.actor, tx.actor, tx.now)
+        job.owner_group, job.mode = definition.job.group, definition.job.mode
     else:
         if is_retimed:
             catch_up(tx, job, drop_all=True)

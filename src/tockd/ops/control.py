@@ -11,6 +11,7 @@ from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import leave_line, line_up, make_way, touch, transition
 from tockd.model.fields import Priority, RunId, Shape, Text
+from tockd.model.modes import Right
 from tockd.model.run import PAST_EVERYTHING, Lot, Run
 from tockd.model.states import CANCELLED, FINAL, HELD, WAITING
 from tockd.ops.lookup import moment, run_with, top_level_run, unfinished_tree
@@ -115,7 +116,7 @@ def remove(tx: Transaction, request: Runs) -> Any:
     """Deletes the record and logs of runs that have ended or not yet begun."""
     ended_by = tx.now
     for run_id in request.ids:
-        stop(tx, run := top_level_run(tx, run_id), CANCELLED)
+        stop(tx, run := top_level_run(tx, run_id, Right.CHANGE), CANCELLED)
         if run.ended_at is None:
             raise Conflict(f"run {run_id} is running; cancel it first")
         ended_by = max(ended_by, run.ended_at)

@@ -5,8 +5,9 @@ from typing import Any
 
 import tockd.ops.catalogue  # noqa: F401 (fills the registry)
 from tockd.engine.transaction import Transaction
-from tockd.model.identity import ROLES, Identity
+from tockd.model.identity import RANK, Identity
 from tockd.model.problems import validate
+from tockd.ops.lookup import Asking
 from tockd.ops.registry import OPERATIONS
 from tockd.ops.service import Call, Service
 from tockd.store import receipts
@@ -19,21 +20,23 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
     """A change that is asked for again under the same `receipt` is made once, and gets the first reply."""
     if not (operation := OPERATIONS.get(name)):
         raise NotFound(f'there is no operation "{name}"{did_you_mean(name, OPERATIONS)}')
-    if ROLES.index(identity.role) < ROLES.index(operation.role):
-        raise Forbidden(f"{name} needs the role {operation.role}, and {identity.name} is a {identity.role}")
+    if RANK[identity.role] < RANK[operation.role]:
+        raise Forbidden(f"{name} needs the role {operation.role}, and {identity.name} has the role {identity.role}")
     service.site.refresh_settings()
-    request = validate(operation.request, payload, context=service.site)
+    request = validate(operation.request, payload, context=Asking(service.site, identity))
     if operation.access is None:
         return operation.handler(Call(service, identity), request)
     access = Access.WRITE if getattr(request, "needs_the_lock", False) else operation.access
     if access is Access.READ or receipt is None:
         return service.transact(access, identity, lambda tx: operation.handler(tx, request))
+    # Or one caller could read the reply to another.
+    scoped = f"{receipt} {name} {identity.name}"
 
     def once(tx: Transaction) -> Any:
-        if (earlier := receipts.find(tx.db, receipt)) is not None:
+        if (earlier := receipts.find(tx.db, scoped)) is not None:
             return json.loads(earlier)
         reply = operation.handler(tx, request)
-        receipts.add(tx.db, receipt, to_json(reply))
+        receipts.add(tx.db, scoped, to_json(reply))
         return reply
 
     try:

@@ -5,15 +5,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tockd.engine.rights import whole_run
 from tockd.engine.transaction import Transaction
 from tockd.logs.files import log_size, read_log
-from tockd.model.fields import Name, RunId, Shape
+from tockd.model.fields import Date, Name, RunId, Shape, Text
 from tockd.model.run import Run
 from tockd.model.states import FINAL, State
-from tockd.ops.lookup import run_with
+from tockd.model.timetable import Timetable
+from tockd.ops.lookup import moment, run_with
 from tockd.ops.registry import operation
+from tockd.ops.sharing import sharing_view
 from tockd.ops.views import View, full_view, part_of, run_view, waiting_for
-from tockd.store import listings, runs
+from tockd.store import listings, runs, searching
 from tockd.store.connection import Access
 
 MAX_PAGE = 1_000_000
@@ -27,9 +30,8 @@ class Selection(Shape):
     queue: Name | None = None
     before: RunId | None = None
 
-    @property
-    def filter(self) -> listings.Filter:
-        return listings.Filter(self.state, self.job, self.queue, self.before)
+    def filter(self, tx: Transaction) -> listings.Filter:
+        return listings.Filter(self.state, self.job, self.queue, self.before, caller=tx.caller)
 
 
 class Page(Selection):
@@ -43,17 +45,47 @@ class OneRun(Shape):
 @operation("run.list", "GET /runs", "viewer", Access.READ)
 def list_runs(tx: Transaction, request: Page) -> Any:
     """Top-level runs, newest first. For the next page, give the last id as `before`."""
-    return [run_view(run) for run in listings.newest(tx.db, request.filter, request.limit)]
+    return [run_view(run) for run in listings.newest(tx.db, request.filter(tx), request.limit)]
 
 
 @operation("run.count", "GET /runs/count", "viewer", Access.READ)
 def count_runs(tx: Transaction, request: Selection) -> Any:
-    return listings.count(tx.db, request.filter)
+    return listings.count(tx.db, request.filter(tx))
+
+
+class Search(Selection):
+    """Each time may be `today`, for the start of the site's day."""
+
+    name: Name | None = None  # a part of it, in either letter case
+    owner: Name | None = None
+    date: Date | None = None
+    since: Text | None = None  # these two are of when it was created
+    until: Text | None = None
+    ended_since: Text | None = None
+    ended_until: Text | None = None
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 50
+
+
+@operation("run.search", "GET /runs/search", "viewer", Access.READ)
+def search_runs(tx: Transaction, request: Search) -> Any:
+    """The matches among a bounded stretch of `runs`, newest first. Until `next` is null, give it as `before`."""
+    times = [_instant(tx, request, key) for key in ("since", "until", "ended_since", "ended_until")]
+    wanted = searching.Search(request.name, request.owner, request.date, *times)
+    ids, onward = searching.search(tx.db, request.filter(tx), wanted, request.limit)
+    return {"runs": [run_view(run) for run in reversed(runs.get_many(tx.db, ids))], "next": onward}
+
+
+def _instant(tx: Transaction, request: Search, key: str) -> int | None:
+    if (text := getattr(request, key)) is None:
+        return None
+    days = Timetable((), tx.site.settings.zone, None)
+    return days.start_of(days.date_of(tx.now)) if text.lower() == "today" else moment(tx, text, days.zone, key)
 
 
 @operation("run.show", "GET /runs/{id}", "viewer", Access.READ)
 def show_run(tx: Transaction, request: OneRun) -> Any:
-    return full_view(tx, run_with(tx, request.id))
+    run = run_with(tx, request.id)
+    return full_view(tx, run) | sharing_view(whole_run(tx, run))
 
 
 class Progress(OneRun):

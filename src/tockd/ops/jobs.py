@@ -2,14 +2,19 @@
 
 from typing import Any
 
+from tockd.engine.batching import refuse_stranded_reports
 from tockd.engine.schedules import pause_schedule, plan_next
 from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, Shape
+from tockd.model.modes import Right, Sharing
+from tockd.model.run import Run
+from tockd.ops.access import may_see, visible
 from tockd.ops.lookup import job_named
 from tockd.ops.registry import Nothing, operation
+from tockd.ops.sharing import sharing_view
 from tockd.ops.views import run_view, time_view
-from tockd.store import definitions, job_dates, jobs, listings, watches
+from tockd.store import definitions, job_dates, jobs, listings, sharing, watches
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
 from tockd.wire.errors import Conflict
@@ -29,7 +34,8 @@ class Pause(OneJob):
 
 @operation("job.list", "GET /jobs", "viewer", Access.READ)
 def list_jobs(tx: Transaction, request: Nothing) -> Any:
-    return [_job_view(tx, job) for job in jobs.every(tx.db)]
+    latest = listings.latest_of_each_job(tx.db)
+    return [_view_with(tx, job, latest.get(job.name)) for job in visible(tx, jobs.every(tx.db))]
 
 
 @operation("job.listeners", "GET /jobs/listeners", "admin", Access.READ)
@@ -71,7 +77,7 @@ def pause(tx: Transaction, request: Pause) -> Any:
 @operation("job.remove", "DELETE /jobs/{name}", "author", Access.WRITE)
 def remove(tx: Transaction, request: OneJob) -> Any:
     """Its runs stay, with the definitions that they had."""
-    remove_job(tx, job_named(tx, request.name))
+    remove_job(tx, job_named(tx, request.name, Right.CHANGE))
     refuse_stranded_followers(tx, request.name)
     return {"name": request.name}
 
@@ -80,17 +86,24 @@ def remove_job(tx: Transaction, job: StoredJob) -> None:
     definitions.delete_unused(tx.db, jobs.delete(tx.db, job.id))
     job_dates.set_leaders(tx.db, job.name, ())
     watches.forget_job(tx.db, job.id)
+    sharing.note_removal(tx.db, "job", job.name, Sharing.of(job), tx.now)
     tx.record("job.removed", job=job.name)
 
 
 def refuse_stranded_followers(tx: Transaction, removed: str) -> None:
     if followers := job_dates.followers(tx.db, removed):
-        raise Conflict(f'"{followers[0]}" runs after "{removed}", and would wait for ever; change or remove it first')
+        first = jobs.find(tx.db, followers[0])
+        called = f'"{first.name}"' if first and may_see(tx, first) else "another user's job"
+        raise Conflict(f'{called} runs after "{removed}", and would wait for ever; change or remove it first')
+    refuse_stranded_reports(tx, removed)
 
 
 def _job_view(tx: Transaction, job: StoredJob) -> dict[str, Any]:
+    return _view_with(tx, job, next(iter(listings.newest(tx.db, listings.Filter(job=job.name), 1)), None))
+
+
+def _view_with(tx: Transaction, job: StoredJob, latest: Run | None) -> dict[str, Any]:
     definition = tx.definition(job.definition)
-    latest = listings.newest(tx.db, listings.Filter(job=job.name), 1)
     return {
         "id": job.id,
         "name": job.name,
@@ -109,7 +122,7 @@ def _job_view(tx: Transaction, job: StoredJob) -> dict[str, Any]:
         "timezone": str(zone_of(tx, definition)),
         "paused": bool(job.paused),
         "next_at": time_view(job.next_at),
-        "last_run": run_view(latest[0]) if latest else None,
+        "last_run": run_view(latest) if latest and may_see(tx, latest) else None,
         "source": job.source,
-        "owner": job.owner,
+        **sharing_view(job),
     }

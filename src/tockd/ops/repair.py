@@ -17,10 +17,11 @@ from tockd.model.params import bind_params
 from tockd.model.resuming import step_named, why_not_resumable
 from tockd.model.run import Lot, Run
 from tockd.model.states import FAILED, FINAL, SUCCEEDED
-from tockd.ops.lookup import definition_of, run_with, top_level_run, unfinished_tree
+from tockd.ops.access import require_owner
+from tockd.ops.lookup import Asking, definition_of, job_of, run_with, top_level_run, unfinished_tree
 from tockd.ops.registry import operation
 from tockd.ops.views import run_view
-from tockd.store import definitions, jobs, runs
+from tockd.store import definitions, runs
 from tockd.store.connection import Access
 from tockd.wire.errors import Conflict, Invalid, NotFound
 from tockd.wire.framing import to_json
@@ -43,15 +44,18 @@ class ResumeWith(Resume):
 def resume(tx: Transaction, request: Resume) -> Any:
     """Goes on under the same id. `since` in the reply is for following it."""
     run = top_level_run(tx, request.id)
-    job = jobs.find(tx.db, run.job) if run.job else None
+    job = job_of(tx, run)
+    if job and job.owner != run.owner and job.definition != run.definition and request.use != "original":
+        raise Conflict(f'"{job.name}" has changed, and is now {job.owner}\'s: say --original, or use rerun --latest')
     return _resume(tx, request, run, tx.definition(job.definition) if job else None)
 
 
 @operation("run.resume_with", "POST /runs/{id}/resume-with", "author", Access.WRITE)
 def resume_with(tx: Transaction, request: ResumeWith) -> Any:
     run = top_level_run(tx, request.id)
+    require_owner(tx, run, "give a run other commands")
     original = tx.definition(run.definition)
-    latest = definition_of(request.job, original.origin, tx.site)
+    latest = definition_of(request.job, original.origin, Asking(tx.site, tx.caller))
     tx.site.catalogue.store(tx.db, latest, original.sealed_environment)
     reply = _resume(tx, request, run, latest)
     definitions.delete_unused(tx.db, [latest.digest])

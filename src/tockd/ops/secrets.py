@@ -7,8 +7,9 @@ from pydantic import AfterValidator
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Shape, Text, VariableName
 from tockd.ops.registry import Nothing, operation
+from tockd.ops.sharing import sharing_view
 from tockd.ops.views import time_view
-from tockd.store import secrets
+from tockd.store import secrets, sharing
 from tockd.store.connection import Access
 from tockd.wire.errors import NotFound, did_you_mean
 
@@ -39,7 +40,10 @@ def set_secret(tx: Transaction, request: NewSecret) -> Any:
 
 @operation("secret.list", "GET /secrets", "author", Access.READ)
 def list_secrets(tx: Transaction, request: Nothing) -> Any:
-    return [{"name": name, "changed_by": by, "changed_at": time_view(at)} for name, _, by, at in secrets.every(tx.db)]
+    return [
+        {"name": name, "changed_by": by, "changed_at": time_view(at)} | sharing_view(sharing.of_secret(tx.db, name))
+        for name, _, by, at in secrets.every(tx.db)
+    ]
 
 
 @operation("secret.remove", "DELETE /secrets/{name}", "admin", Access.WRITE)
@@ -47,5 +51,6 @@ def remove_secret(tx: Transaction, request: OneSecret) -> Any:
     if not secrets.delete(tx.db, request.name):
         nearest = did_you_mean(request.name, (row[0] for row in secrets.every(tx.db)))
         raise NotFound(f'there is no secret "{request.name}"{nearest}')
+    sharing.set_on_secret(tx.db, request.name, None)
     tx.record("secret.removed", secret=request.name)
     return {"name": request.name}

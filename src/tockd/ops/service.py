@@ -1,9 +1,7 @@
 """Where operations get their transactions: from the engine's turn if this process has one, else directly."""
 
 import contextlib
-import functools
 import os
-import pwd
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,8 +12,9 @@ from tockd.engine.mailbox import Subject
 from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.model.identity import SCHEDULER, Identity
+from tockd.model.modes import Right
 from tockd.store.connection import Access
-from tockd.wire.errors import Forbidden
+from tockd.store.users import name_of_user_id
 
 if TYPE_CHECKING:
     from tockd.engine.engine import Engine
@@ -23,14 +22,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@functools.cache
 def identify(user_id: int) -> Identity:
-    if user_id not in (0, os.geteuid()):
-        raise Forbidden(f"user id {user_id} may not use this scheduler")
-    try:
-        return Identity(pwd.getpwuid(user_id).pw_name, "admin")
-    except KeyError:
-        return Identity(str(user_id), "admin")
+    """This process, which has opened the store itself. Whoever can do that is an admin."""
+    return Identity(name_of_user_id(user_id), "admin", via=f"store uid={user_id} pid={os.getpid()}")
 
 
 class Service:
@@ -43,6 +37,7 @@ class Service:
             return self.site.transact(access, caller, work)
 
         def whole(tx: Transaction) -> T:
+            tx.needs = Right.OPERATE
             result = work(tx)
             follow_through(tx)
             return result

@@ -4,20 +4,22 @@ from typing import Annotated, Any, Self, cast
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
+from tockd.engine.batching import holder_of_key
 from tockd.engine.creating import create, create_once, draft
 from tockd.engine.schedules import run_of, start_run
-from tockd.engine.site import Site
 from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Date, Duration, Name, Priority, RunId, Shape, Text
 from tockd.model.job import STORED_JOB_KEYS
+from tockd.model.modes import Right
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD
-from tockd.ops.lookup import definition_of, job_named, moment, top_level_run
+from tockd.ops.access import usable_key
+from tockd.ops.lookup import Asking, definition_of, job_named, job_of, moment, top_level_run
 from tockd.ops.registry import operation
 from tockd.ops.views import run_view
-from tockd.store import jobs, runs
+from tockd.store import runs
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
 from tockd.timing.instants import SECOND
@@ -78,7 +80,7 @@ class Submit(Shape):
         for index, entry in enumerate(self.entries):
             try:
                 if (text := repr(entry.job)) not in by_text:
-                    by_text[text] = definition_of(entry.job, self.origin, cast(Site, info.context))
+                    by_text[text] = definition_of(entry.job, self.origin, cast(Asking, info.context))
                 definitions.append(by_text[text])
                 _check(entry, definitions[-1])
             except Invalid as error:
@@ -120,7 +122,8 @@ def store_entries(tx: Transaction, request: Submit, batch_id: int | None = None)
     stored: set[Definition] = set()
     ids: list[int] = []
     for index, (entry, definition) in enumerate(zip(request.entries, request._definitions, strict=True)):
-        if entry.key and (first := runs.id_with_key(tx.db, entry.key)):
+        key = entry.key and usable_key(tx, entry.key)
+        if key and (first := holder_of_key(tx, key, batch_id)):
             ids.append(first)
             continue
         if definition not in stored:
@@ -133,9 +136,9 @@ def store_entries(tx: Transaction, request: Submit, batch_id: int | None = None)
         except Invalid as error:
             raise request.placed(error, index) from None
         run.batch_id = batch_id
-        if entry.key:
+        if key:
             run.input = entry.calls[0] if entry.calls else None
-            ids.append(create_once(tx, run, entry.key))
+            ids.append(create_once(tx, run, key))
         else:
             ids += create(tx, run, entry.size, input=entry.calls) if entry.calls else create(tx, run, entry.size)
     return ids
@@ -143,7 +146,7 @@ def store_entries(tx: Transaction, request: Submit, batch_id: int | None = None)
 
 def refuse_unusable_report(tx: Transaction, name: str | None, *keys: str) -> None:
     if name:
-        job = job_named(tx, name)
+        job = job_named(tx, name, Right.OPERATE)
         if needed := [key for key, param in tx.definition(job.definition).job.params.items() if param.default is None]:
             raise Invalid.listing([((*keys, "report_to"), f'"{name}" needs a default for its parameter "{needed[0]}"')])
 
@@ -157,14 +160,15 @@ class Trigger(Start):
 
 @operation("job.trigger", "POST /jobs/{name}/trigger", "operator", Access.WRITE)
 def trigger(tx: Transaction, request: Trigger) -> Any:
-    if request.key and (first := runs.id_with_key(tx.db, request.key)):
+    key = request.key and usable_key(tx, request.key)
+    if key and (first := holder_of_key(tx, key)):
         return run_view(runs.get(tx.db, first))
     job = job_named(tx, request.name)
     definition = tx.definition(job.definition)
     run = request.apply_to(run_of(tx, job, definition, request.params, request.due_at(tx, definition)))
     if request.priority is not None:
         run.priority = request.priority
-    run.key = request.key
+    run.key = key
     if request.data is not None:
         run.payload, run.scope = to_json(request.data), to_json({"triggered": True})
         if len(run.payload) > MAX_ARGUMENT_BYTES:
@@ -189,7 +193,7 @@ def rerun(tx: Transaction, request: Rerun) -> Any:
 def draft_again(tx: Transaction, old: Run, latest: bool) -> tuple[Run, StoredJob | None]:
     if old.state not in FINAL:
         raise Conflict(f"run {old.id} is still {old.state}")
-    job = jobs.find(tx.db, old.job) if old.job else None
+    job = job_of(tx, old)
     if latest and not job:
         raise Conflict(f"run {old.id} is not of a stored job, so it has no later definition")
     definition = tx.definition(job.definition if job and latest else old.definition)
@@ -197,6 +201,7 @@ def draft_again(tx: Transaction, old: Run, latest: bool) -> tuple[Run, StoredJob
     run = run_of(tx, job, definition, params, tx.now) if job else draft(tx, definition, params)
     run.input, run.date, run.scheduled_at, run.rerun_of = old.input, old.date, old.scheduled_at, old.id
     run.payload, run.scope = old.payload, old.scope
-    if not latest:
+    if not latest:  # the old commands run as the old owner, whoever asks and whoever has the job now
+        run.owner, run.owner_group, run.mode = old.owner, old.owner_group, old.mode
         run.name, run.priority = old.name, old.priority
     return run, job

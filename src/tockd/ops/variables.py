@@ -8,12 +8,16 @@ from pydantic import Field
 from tockd.engine import assigning
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, Shape, Text
+from tockd.model.modes import Right
 from tockd.model.variables import MAX_VALUE_LENGTH, Assignments, Conditions, NameOfVariable, Term, typed
+from tockd.ops.access import require_variables, visible
+from tockd.ops.lookup import variable_named
 from tockd.ops.registry import Nothing, operation
+from tockd.ops.sharing import Share, sharing_view
 from tockd.ops.views import time_view
-from tockd.store import variables
-from tockd.store.connection import Access, Row
-from tockd.wire.errors import NotFound, did_you_mean
+from tockd.store import sharing, variables
+from tockd.store.connection import Access
+from tockd.store.variables import Variable
 
 
 class OneVariable(Shape):
@@ -25,6 +29,8 @@ class Guarded(Shape):
 
     def change(self, tx: Transaction, terms: list[Term], unmet: list[str]) -> Any:
         """Tests and sets in one step. `changed` is false, and `unmet` says why, if a condition does not hold."""
+        require_variables(tx, (term.name for term in self.only_if), Right.READ)
+        require_variables(tx, (term.name for term in terms), Right.OPERATE)
         unmet += [f"{term} does not hold" for term in self.only_if if not term.holds(variables.get(tx.db, term.name))]
         if not unmet:
             assigning.apply(tx, assigning.work_out(tx, terms), None)
@@ -32,7 +38,7 @@ class Guarded(Shape):
         return {"changed": not unmet, "unmet": unmet, "values": values}
 
 
-class SetVariable(OneVariable, Guarded):
+class SetVariable(OneVariable, Guarded, Share):
     value: Annotated[Text, Field(max_length=MAX_VALUE_LENGTH)]
     description: Name | None = None
     only_if_new: bool = False
@@ -54,6 +60,8 @@ def set_variable(tx: Transaction, request: SetVariable) -> Any:
     )
     if reply["changed"] and request.description:
         variables.describe(tx.db, request.name, request.description)
+    if reply["changed"] and (request.group or request.mode is not None):
+        sharing.set_on_variable(tx.db, request.name, request.applied_to(tx, variable_named(tx, request.name)))
     return reply
 
 
@@ -70,17 +78,17 @@ def update_variables(tx: Transaction, request: Update) -> Any:
 
 @operation("variable.get", "GET /variables/{name}", "viewer", Access.READ)
 def get_variable(tx: Transaction, request: OneVariable) -> Any:
-    return _view(_existing(tx, request.name))
+    return _view(variable_named(tx, request.name))
 
 
 @operation("variable.list", "GET /variables", "viewer", Access.READ)
 def list_variables(tx: Transaction, request: Nothing) -> Any:
-    return [_view(row) for row in variables.every(tx.db)]
+    return [_view(row) for row in visible(tx, variables.every(tx.db))]
 
 
 @operation("variable.remove", "DELETE /variables/{name}", "operator", Access.WRITE)
 def remove_variable(tx: Transaction, request: OneVariable) -> Any:
-    view = _view(_existing(tx, request.name))
+    view = _view(variable_named(tx, request.name))
     assigning.put(tx, request.name, None, None)
     return view
 
@@ -93,22 +101,15 @@ class ChangePage(Shape):
 @operation("variable.log", "GET /variable-changes", "viewer", Access.READ)
 def variable_log(tx: Transaction, request: ChangePage) -> Any:
     """The latest changes, oldest first. A removal has the value null."""
-    found = variables.changes(tx.db, request.name, request.limit)
+    found = variables.changes(tx.db, request.name, request.limit, tx.caller)
     if request.name and not found:
-        _existing(tx, request.name)
+        variable_named(tx, request.name)
     return [
         {"name": name, "value": json.loads(value), "by": by, "at": time_view(at), "run": run_id}
         for name, value, by, at, run_id in reversed(found)
     ]
 
 
-def _existing(tx: Transaction, name: str) -> Row:
-    if not (row := variables.one(tx.db, name)):
-        raise NotFound(f'there is no variable "{name}"{did_you_mean(name, (row[0] for row in variables.every(tx.db)))}')
-    return row
-
-
-def _view(row: Row) -> dict[str, Any]:
-    name, value, description, by, at = row
-    known = {"name": name, "value": json.loads(value), "description": description}
-    return known | {"changed_by": by, "changed_at": time_view(at)}
+def _view(one: Variable) -> dict[str, Any]:
+    known = {"name": one.name, "value": json.loads(one.value), "description": one.description}
+    return known | {"changed_by": one.changed_by, "changed_at": time_view(one.changed_at)} | sharing_view(one)

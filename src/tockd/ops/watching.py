@@ -9,6 +9,7 @@ from tockd.engine.schedules import run_of, start_run
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import FilledText, Name, Shape, Text
 from tockd.model.watch import FileEvent, Watch
+from tockd.ops.confinement import may_list
 from tockd.ops.lookup import job_named
 from tockd.ops.registry import operation
 from tockd.store import watches
@@ -77,26 +78,31 @@ def record(tx: Transaction, request: Record) -> Any:
             watches.save(tx.db, job.id, change.path, change.version)
         else:
             watches.forget(tx.db, job.id, change.path)
-        if change.event:
+        if change.event and may_list(tx, job.owner, os.path.dirname(change.path)):
             run = run_of(tx, job, definition, {}, tx.now)
             run.payload = to_json({"file": change.path, "name": os.path.basename(change.path), "event": change.event})
             run.scope = to_json({"triggered": True, "file": change.path})
             start_run(tx, run, definition.job.overlap or "allow")
+    if changed := len(request.changes) - len(overtaken):
+        tx.record("job.files_seen", job=job.name, files=changed)
     return overtaken
 
 
 def describe_watch(tx: Transaction, job: StoredJob) -> str:
     """A line for each of the job's watches. It looks at the folders, so call it in a reading transaction."""
-    return "\n".join(map(_describe, tx.definition(job.definition).job.watch))
+    watched = tx.definition(job.definition).job.watch
+    return "\n".join(_describe(watch, may_list(tx, job.owner, watch.folder)) for watch in watched)
 
 
-def _describe(watch: Watch) -> str:
+def _describe(watch: Watch, is_allowed: bool) -> str:
     text = f"watches {watch.folder}{' and the folders below it' if watch.recursive else ''}"
     text += f" for the {' or '.join(watch.on)} of {', '.join(watch.pattern)}"
     if "arrival" in watch.on and watch.settle:
         text += f", unchanged for {watch.settle:g} s"
     if watch.marker:
         text += f', with the marker "{watch.marker}"'
+    if not is_allowed:
+        return f"{text}; the account of the job's owner may not list the folder"
     try:
         os.scandir(watch.folder).close()
     except FileNotFoundError:

@@ -3,14 +3,16 @@
 import shlex
 from typing import Any
 
+from tockd.engine.rights import is_job_hidden
 from tockd.engine.timetables import business_date
 from tockd.engine.transaction import Transaction
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD, RUNNING, WAITING
+from tockd.ops.access import may_see
 from tockd.ops.inspecting import OneRun
 from tockd.ops.jobs import OneJob
 from tockd.ops.lookup import job_named, run_with, unfinished_tree
-from tockd.ops.reasons import Reason, reasons_of
+from tockd.ops.reasons import Reason, of_site, reasons_of
 from tockd.ops.registry import operation
 from tockd.ops.watching import describe_watch
 from tockd.store import job_dates, listings, runs
@@ -33,7 +35,7 @@ def why_job(tx: Transaction, request: OneJob) -> Any:
     job = job_named(tx, request.name)
     definition, name = tx.definition(job.definition), shlex.quote(job.name)
     date, start = business_date(tx, definition, tx.now), f"tockd trigger {name}"
-    reasons = []
+    reasons = of_site(tx)
     if job.paused:
         because = f", because {job.pause_reason}" if job.pause_reason else f" by {job.changed_by}"
         reasons.append(Reason("pause", f"someone to unpause it: it was paused{because}", f"tockd job unpause {name}"))
@@ -42,14 +44,14 @@ def why_job(tx: Transaction, request: OneJob) -> Any:
     if definition.job.watch and not job.paused:
         reasons.append(Reason("watch", describe_watch(tx, job), start))
     for leader in definition.job.after if not job_dates.get(tx.db, job.name, date).fired_at else ():
-        if not job_dates.get(tx.db, leader, date).succeeded_at:
+        if is_job_hidden(tx, tx.actor, leader) or not job_dates.get(tx.db, leader, date).succeeded_at:
             reasons.append(Reason("after", f'"{leader}" to succeed for {date}', f"tockd why {shlex.quote(leader)}"))
     if not reasons and definition.job.after:
         reasons.append(Reason("after", f"the jobs that it follows to succeed for a date after {date}", start))
     waits = [
         wait
         for state in (RUNNING, WAITING, HELD)
-        for run in listings.newest(tx.db, listings.Filter(state=state, job=job.name), _MOST_REASONS)
+        for run in listings.newest(tx.db, listings.Filter(state=state, job=job.name, caller=tx.caller), _MOST_REASONS)
         for wait in _waits(tx, run)
     ]
     own = [_view(None, job.name, reason) for reason in reasons or [Reason("trigger", "something to trigger it", start)]]
@@ -78,7 +80,9 @@ def _cycle_from(tx: Transaction, start: Run, reasons: list[Reason]) -> list[int]
     while trails and len(seen) < _MOST_FOLLOWED:
         trail = trails.pop()
         blocker = runs.find(tx.db, trail[-1])
-        for step in unfinished_tree(tx, blocker) if blocker and blocker.state not in FINAL else ():
+        for step in (
+            unfinished_tree(tx, blocker) if blocker and blocker.state not in FINAL and may_see(tx, blocker) else ()
+        ):
             onward = trail if step.id == trail[-1] else [*trail, step.id]
             if step.id == start.id:
                 return onward

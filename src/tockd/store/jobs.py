@@ -89,7 +89,8 @@ def planned_otherwise(db: Connection, fingerprint: str, after_id: int, limit: in
 
 
 def listening(db: Connection) -> list[StoredJob]:
-    return [StoredJob(*row) for row in db.rows(f"{_SELECT} WHERE listens = 1 AND paused = 0")]
+    sql = f"{_SELECT} WHERE listens = 1 AND paused = 0 AND NOT EXISTS (SELECT 1 FROM site_pause)"
+    return [StoredJob(*row) for row in db.rows(sql)]
 
 
 def consuming(db: Connection) -> list[StoredJob]:

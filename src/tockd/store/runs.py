@@ -142,16 +142,6 @@ def count_in_queue(db: Connection, queue: str, state: State) -> int:
     return total
 
 
-def consuming(db: Connection, job: str) -> int:
-    """How many of the job's runs have a message in hand."""
-    total: int = db.value(
-        """SELECT count(*) FROM runs WHERE job_id IS NOT NULL AND job = ? AND state IN ('waiting', 'running', 'held')
-        AND triggered_by IS NOT NULL""",
-        job,
-    )
-    return total
-
-
 def running_in_queue(db: Connection, queue: str) -> int:
     """Counts blocks claimed ahead too: the queue may have had no limit when they were claimed."""
     blocks: int = db.value("SELECT count(*) FROM claims WHERE ahead = 1 AND queue = ?", queue)

@@ -1,10 +1,27 @@
 """Variables, the log of their changes, and locks."""
 
 import json
+from typing import NamedTuple
 
+from tockd.model.identity import Identity
 from tockd.model.variables import Value
+from tockd.store import sharing
 from tockd.store.connection import Connection, Row
 from tockd.wire.framing import to_json
+
+
+class Variable(NamedTuple):
+    name: str
+    value: str  # JSON
+    description: str | None
+    changed_by: str
+    changed_at: int
+    owner: str
+    owner_group: str | None
+    mode: int | None
+
+
+_SELECT = f"SELECT {', '.join(Variable._fields)} FROM variables"
 
 
 def get(db: Connection, name: str) -> Value | None:
@@ -12,15 +29,17 @@ def get(db: Connection, name: str) -> Value | None:
     return value
 
 
-def put(db: Connection, name: str, value: Value | None, by: str, at: int, run_id: int | None) -> None:
-    """None removes it. Its log stays."""
+def put(db: Connection, name: str, value: Value | None, by: str, at: int, run_id: int | None, owner: str) -> None:
+    """None removes it. Its log stays. `owner` is for one that is new."""
     if value is None:
+        if last := sharing.of_variable(db, name):
+            sharing.note_removal(db, "variable", name, last, at)
         db.execute("DELETE FROM variables WHERE name = ?", name)
     else:
         db.execute(
-            """INSERT INTO variables (name, value, owner, changed_by, changed_at) VALUES (?1, ?2, ?3, ?3, ?4)
+            """INSERT INTO variables (name, value, owner, changed_by, changed_at) VALUES (?1, ?2, ?5, ?3, ?4)
             ON CONFLICT (name) DO UPDATE SET value = ?2, changed_by = ?3, changed_at = ?4""",
-            *(name, to_json(value), by, at),
+            *(name, to_json(value), by, at, owner),
         )
     db.execute(
         """INSERT INTO variable_changes VALUES
@@ -33,21 +52,25 @@ def describe(db: Connection, name: str, description: str) -> None:
     db.execute("UPDATE variables SET description = ? WHERE name = ?", description, name)
 
 
-def every(db: Connection) -> list[Row]:
-    """Rows of name, value as JSON, description, who changed it and when."""
-    return db.rows("SELECT name, value, description, changed_by, changed_at FROM variables ORDER BY name")
+def every(db: Connection) -> list[Variable]:
+    return [Variable(*row) for row in db.rows(f"{_SELECT} ORDER BY name")]
 
 
-def one(db: Connection, name: str) -> Row | None:
-    return db.row("SELECT name, value, description, changed_by, changed_at FROM variables WHERE name = ?", name)
+def one(db: Connection, name: str) -> Variable | None:
+    row = db.row(f"{_SELECT} WHERE name = ?", name)
+    return Variable(*row) if row else None
 
 
-def changes(db: Connection, name: str | None, limit: int) -> list[Row]:
+def changes(db: Connection, name: str | None, limit: int, caller: Identity) -> list[Row]:
     """Newest first: name, value as JSON, who, when, and the run if one did it."""
-    select = "SELECT name, value, changed_by, changed_at, run_id FROM variable_changes"
+    sql = "SELECT name, value, changed_by, changed_at, run_id FROM variable_changes AS log WHERE TRUE"
+    denied, values = ("", []) if caller.is_admin else sharing.denied(caller)
+    if denied:
+        sql += f""" AND NOT EXISTS (SELECT 1 FROM variables WHERE name = log.name AND {denied}) AND NOT EXISTS
+            (SELECT 1 FROM sharings WHERE kind = 'variable' AND name = log.name AND until >= changed_at AND {denied})"""
     if name is None:
-        return db.rows(f"{select} ORDER BY changed_at DESC, number DESC LIMIT ?", limit)
-    return db.rows(f"{select} WHERE name = ? ORDER BY number DESC LIMIT ?", name, limit)
+        return db.rows(f"{sql} ORDER BY changed_at DESC, number DESC LIMIT ?", *values, *values, limit)
+    return db.rows(f"{sql} AND name = ? ORDER BY number DESC LIMIT ?", *values, *values, name, limit)
 
 
 def delete_changes_before(db: Connection, instant: int, limit: int) -> int:

@@ -42,7 +42,8 @@ def page(db: Connection, job_id: int, after: str, limit: int) -> list[tuple[str,
 
 
 def listeners_revision(db: Connection) -> Row:
-    sql = "SELECT count(*), sum(id), sum(revision), max(changed_at) FROM jobs WHERE listens = 1 AND paused = 0"
+    sql = """SELECT count(*), sum(id), sum(revision), max(changed_at) FROM jobs
+        WHERE listens = 1 AND paused = 0 AND NOT EXISTS (SELECT 1 FROM site_pause)"""
     return db.rows(sql)[0]
 
 

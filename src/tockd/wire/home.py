@@ -11,12 +11,15 @@ from tockd.wire.errors import Unreachable
 
 class Home:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = os.path.abspath(os.path.expanduser(path or os.environ.get("TOCKD_HOME") or _default_path()))
+        usual = _absolute(os.environ.get("TOCKD_HOME") or _default_path())
+        self.path = _absolute(path) if path else usual
         self.database = f"{self.path}/tockd.db"
         self.config = f"{self.path}/config.yaml"
         self.key = f"{self.path}/key"
         self.hook_key = f"{self.path}/hook-key"
-        self.socket = f"{self.path}/tockd.sock"
+        self.own_socket = f"{self.path}/tockd.sock"  # a link to the socket, if that has moved
+        moved = os.environ.get("TOCKD_SOCKET") if self.path == usual else None
+        self.socket = _absolute(moved) if moved else self.own_socket
         self.lock = f"{self.path}/scheduler.lock"
         self.scheduler_log = f"{self.path}/scheduler.log"
         self.postgres_mark = f"{self.path}/uses-postgres"
@@ -26,6 +29,10 @@ class Home:
         self.workers = f"{self.path}/workers"
 
     def create(self) -> None:
+        if self.socket != self.own_socket and not self._may_serve():
+            raise Unreachable(
+                f"no scheduler answers at {self.socket} (TOCKD_SOCKET); only the owner of its folder may start one"
+            )
         try:
             if not os.path.isdir(self.workers):
                 os.makedirs(self.path, mode=0o700, exist_ok=True)
@@ -37,6 +44,18 @@ class Home:
                 sync_folder(os.path.dirname(self.path))
         except OSError as error:
             raise Unreachable(f"cannot use {self.path} as tockd's home: {error.strerror}") from None
+
+    def _may_serve(self) -> bool:
+        """Anyone else would store work in a home of their own, where the shared scheduler never looks."""
+        try:
+            has_served = os.path.islink(self.own_socket) and os.readlink(self.own_socket) == self.socket
+            return has_served or os.stat(os.path.dirname(self.socket)).st_uid == os.geteuid()
+        except OSError:
+            return False
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def read_or_create(path: str, content: bytes) -> bytes:

@@ -21,3 +21,18 @@ CREATE TABLE tokens (
     expires_at INTEGER
 ) WITHOUT ROWID;
 CREATE INDEX tokens_by_owner ON tokens (owner);
+
+-- Only runs that someone may not see are in these, so a plain run pays for neither.
+CREATE INDEX hidden_runs ON runs (id, mode, owner, owner_group) WHERE mode < 4;
+CREATE INDEX hidden_runs_by_state ON runs (state, queue, mode, owner, owner_group) WHERE mode < 4;
+
+-- Who may use a secret; and who could see a job or variable that has been removed, whose history must stay as hidden.
+CREATE TABLE sharings (
+    kind        TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    owner       TEXT NOT NULL,
+    owner_group TEXT,
+    mode        INTEGER,
+    until       INTEGER NOT NULL, -- when it was removed
+    PRIMARY KEY (kind, name, owner)
+) WITHOUT ROWID;
