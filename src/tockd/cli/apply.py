@@ -6,6 +6,7 @@ from typing import Any
 from tockd.cli.command import Command, given, note_if_down
 from tockd.cli.text import local_time, table
 from tockd.jobfile.load import load_jobs
+from tockd.jobfile.task_files import load_tasks
 from tockd.wire.errors import Invalid
 
 
@@ -16,14 +17,17 @@ def check(command: Command) -> None:
 
 
 def apply(command: Command) -> None:
-    command.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a job file, or a folder of them")
+    command.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a job or .py file, or a folder of jobs")
     command.add_argument("--dry-run", action="store_true", help="only show what would change")
     command.add_argument("--project", metavar="NAME", help="the set of jobs that these belong to")
     command.add_argument("--prune", action="store_true", help="remove the project's jobs that are not in these files")
     command.add_argument("--root", metavar="DIR", help="where these folders will be when the jobs run")
     args = command.parse()
-    loaded = {job.mapping["name"]: job for job in load_jobs(args.paths, root=args.root)}
+    modules = [path for path in args.paths if path.suffix == ".py"]
+    files = [path for path in args.paths if path not in modules]
+    loaded = {job.mapping["name"]: job for job in (load_jobs(files, root=args.root) if files else ())}
     jobs = [{"job": job.mapping, "source": str(job.path.absolute())} for job in loaded.values()]
+    jobs += load_tasks(modules, args.root) if modules else []
     try:
         changes = command.call("job.apply", {"jobs": jobs, **given(args, "dry_run", "project", "prune")})
     except Invalid as error:  # what only the store can tell comes with the job's name before its keys

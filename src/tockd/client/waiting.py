@@ -1,4 +1,4 @@
-"""Waiting for runs or messages, in short requests, so that it carries on across a restart of the scheduler."""
+"""Waiting for runs, in short requests, so that it carries on across a restart of the scheduler."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ from tockd.wire.errors import WaitTimeout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from tockd.client.transports import Transport
 
 _LONGEST_REQUEST = 5.0
@@ -30,15 +28,6 @@ def wait_for(transport: Transport, ids: list[int] | None, timeout: float | None)
         if until is not None and time.monotonic() >= until:
             what = f"run {ids[0]} has not ended" if ids else "there is still work in hand"
             raise WaitTimeout(f"{what} after {timeout:g} s")
-
-
-def wait_for_messages(transport: Transport, request: dict[str, Any], timeout: float | None) -> list[dict[str, Any]]:
-    """Leases what is ready as soon as something is. Empty when the time is up."""
-    until = None if timeout is None else time.monotonic() + timeout
-    while True:
-        leased: list[dict[str, Any]] = transport.call("message.lease", request | {"seconds": _next_request(until)})
-        if leased or (until is not None and time.monotonic() >= until):
-            return leased
 
 
 def _next_request(until: float | None) -> float:

@@ -55,7 +55,7 @@ def serve_until_signalled(
         log.info("the scheduler is up: home %s, %s, %d slots, %s", home.path, store, engine.pool.slots, http)
         if engine.warning:
             log.warning("%s", engine.warning)
-        with listening(Client(DirectTransport(Service(engine.site, engine)))):
+        with listening(Client(DirectTransport(Service(engine.site, engine))), engine.site):
             engine.run()
     reloader.start_again_if_asked()
     log.info("the scheduler has stopped")
