@@ -1,5 +1,6 @@
 """Operations that publish, list and replay messages."""
 
+import copy
 from functools import lru_cache
 from itertools import groupby
 from typing import Annotated, Any
@@ -52,7 +53,8 @@ class Publish(Shape):
 @operation("message.publish", "POST /messages", "operator", Access.APPEND)
 def publish(tx: Transaction, request: Publish) -> Any:
     """Stores all of them or none. Returns the ids, in order, as spans."""
-    definition = _definition(request.queue, request.retry.times, request.retry.delay)
+    # A copy, since storing sets its digest, which differs inside an application's own transaction.
+    definition = copy.copy(_definition(request.queue, request.retry.times, request.retry.delay))
     tx.site.catalogue.store(tx.db, definition)
     ids: list[int] = []
     for (priority, delay, key), alike in groupby(request.messages, lambda one: (one.priority, one.delay, one.key)):
