@@ -1,8 +1,11 @@
 """The functions that the tests of this folder submit."""
 
 import os
+import subprocess
 import time
+from pathlib import Path
 
+import tockd
 from tockd.client.current import current
 
 
@@ -39,3 +42,26 @@ def flush():
     run.batch.data("flushed", True)
     for member in run.input["members"][::2]:
         run.member(member["id"]).error("rejected", "the index would not have it")
+
+
+def misbehave(how):
+    if how == "exit":
+        os._exit(0)
+    nested = 1
+    for _ in range(how if isinstance(how, int) else 0):
+        nested = [nested]
+    return {"set": {1}, "nan": float("nan"), "large": "x" * 9_000_000 if how == "large" else ""}.get(how, nested)
+
+
+@tockd.task(retry={"times": 1, "delay": "1h"})
+def second_time_lucky():
+    if current().attempt == 1:
+        raise ConnectionError
+    return "done"
+
+
+@tockd.task
+def linger(path):
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True, env={})
+    Path(path).write_text(f"{os.getpid()} {os.getppid()} {child.pid}\n")
+    child.wait()

@@ -1,18 +1,30 @@
 """The site's settings, from `config.yaml` in the home."""
 
+import os
 import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tockd.config.calendars import CalendarSettings, find_calendar
 from tockd.config.server import ServerSettings
-from tockd.model.actions import Interpreter, Several
+from tockd.model.actions import FunctionName, Interpreter, Several
 from tockd.model.control import When
-from tockd.model.fields import FilledText, Load, Name, PositiveDuration, QueueLimit, Rate, Shape, Text, ZoneName
+from tockd.model.fields import (
+    FilledText,
+    Load,
+    Name,
+    PositiveDuration,
+    QueueLimit,
+    Rate,
+    Shape,
+    Text,
+    VariableName,
+    ZoneName,
+)
 from tockd.model.hooks import Hooks
 from tockd.model.plan import hook_faults
 from tockd.model.policies import Keep
@@ -31,9 +43,23 @@ def _bytes(value: Any) -> int:
     return int(found[1]) << 10 * " kmg".index(found[2].lower() or " ")
 
 
+def _absolute(path: str) -> str:
+    if not os.path.isabs(expanded := os.path.expanduser(path)):
+        raise ValueError(f'wants a full path, such as "/srv/app"; got "{path}"')
+    return os.path.normpath(expanded)
+
+
+FullPath = Annotated[FilledText, AfterValidator(_absolute)]
+
+
 class QueueSettings(Shape):
     limit: QueueLimit | None = None
     rate: Rate | None = None
+    # For its Python functions:
+    python: Interpreter | None = None
+    dir: FullPath | None = None
+    env: dict[VariableName, Text] = Field(default_factory=dict)
+    setup: FunctionName | None = None
 
 
 class Smtp(Shape):
@@ -82,6 +108,7 @@ class Settings(Surroundings):
     calendars: dict[Name, CalendarSettings] = Field(default_factory=dict)
     server: ServerSettings = Field(default_factory=ServerSettings)
     load: Load | None = None  # this node's ceiling
+    account_files: FullPath = "/var/lib/tockd-jobs"  # for jobs that run as other accounts
     log_limit: Annotated[int, BeforeValidator(_bytes)] = 1 << 30
 
     @cached_property

@@ -3,14 +3,16 @@
 import contextlib
 import fcntl
 import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from tockd.wire.framing import listen
 from tockd.wire.home import Home
-from tockd.worker import keeper
+from tockd.worker import keeper, processes
 from tockd.worker.files import WorkerFiles
 
 _PACKAGE_PARENT = str(Path(keeper.__file__).parents[2])
@@ -48,6 +50,12 @@ class Hiring:
         if self._keeper:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._keeper.wait(wait)
+
+    def kill_all(self) -> None:
+        """The keeper ends a killed worker's orphans, and leaves after its last worker."""
+        while self._keeper and self._keeper.poll() is None:
+            processes.signal_all(processes.descendants(self._keeper.pid), signal.SIGKILL)
+            time.sleep(0.005)
 
     def _keeper_line(self) -> socket.socket:
         if self._line and self._keeper and self._keeper.poll() is None:

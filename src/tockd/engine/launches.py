@@ -9,34 +9,36 @@ import sysconfig
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tockd.engine.requests import request_for
+from tockd.engine.accounts import account_for, give, new_step_folder
+from tockd.engine.requests import request_for, with_secrets
 from tockd.engine.scope import Scope
 from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
+from tockd.logs.files import step_folder
 from tockd.logs.masking import spellings
 from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.run import Run
 from tockd.model.slots import Slot
 from tockd.wire.framing import to_json
+from tockd.worker.accounts import Account
 
 Order = dict[str, Any]
 
-COMMANDS = ""  # the flavour of a worker that spawns processes
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Linux refuses a single argument over 128 kB.
 _LONGEST_SHELL_ARGUMENT = 30_000
 # What describes the submitter's own run or shell, and would mislead the job.
 _NOT_CARRIED = {"PWD", "OLDPWD", "_"} | {
     f"TOCKD_{name}"
-    for name in ("RUN_ID", "ATTEMPT", "DATE", "SCHEDULED_AT", "INPUT", "FILE", "BATCH", "NOTES", "PARAMS")
+    for name in ("RUN_ID", "ATTEMPT", "DATE", "SCHEDULED_AT", "INPUT", "FILE", "BATCH", "NOTES", "PARAMS", "SOCKET")
 }
 
 
 class Launch(NamedTuple):
     """The part of an order that comes from the step, and not from the run."""
 
-    flavour: str  # a worker serves one flavour, so that its Python process stays warm
+    flavour: str  # a worker serves one flavour, so that it keeps to one account and its Python process stays warm
     fields: Order
     filled_env: dict[str, str]
     call: str | None  # a function's arguments, where the run has none of its own
@@ -44,22 +46,32 @@ class Launch(NamedTuple):
 
 def launch_for(tx: Transaction, run: Run, definition: Definition, node: Node) -> Launch:
     """Raises an `Error` if a template cannot be filled, or a setting or secret is missing."""
+    account = account_for(tx, run)
     if node.is_dynamic:
-        return _launch(tx.site, definition, node, Scope(tx, run, node))
-    known = _constant_launches(tx.site, tx.site.settings_stamp, definition)
-    if node not in known:
-        known[node] = _launch(tx.site, definition, node, Scope(tx, run, node))
-    return known[node]
+        return _launch(tx, definition, node, Scope(tx, run, node), account)
+    known, case = _constant_launches(tx.site, tx.site.settings_stamp, definition), (node, run.queue, account)
+    if not (launch := known.get(case)):
+        launch = _launch(tx, definition, node, Scope(tx, run, node), account)
+        if "own_masks" not in launch.fields:  # a secret in the queue's `env` may change at any time
+            known[case] = launch
+    return launch
 
 
 @lru_cache(maxsize=64)
-def _constant_launches(site: Site, settings_stamp: object, definition: Definition) -> dict[Node, Launch]:
+def _constant_launches(site: Site, settings_stamp: object, definition: Definition) -> dict[object, Launch]:
     return {}
 
 
-def _launch(site: Site, definition: Definition, node: Node, scope: Scope) -> Launch:
-    settings = node.settings
-    env = _environment(site, definition.sealed_environment)
+def _launch(tx: Transaction, definition: Definition, node: Node, scope: Scope, account: Account | None) -> Launch:
+    site, settings = tx.site, node.settings
+    queue = site.settings.queue(scope.run.queue or "" if node.action == "python" else "")
+    if queue.dir:
+        scope.folder = queue.dir
+    elif account and not settings.dirs:
+        scope.folder = account.home if os.path.isdir(account.home) else "/"
+    env = _environment(site, definition.sealed_environment, account)
+    if queue.env:
+        env = env | {name: with_secrets(text, "text", scope) for name, text in queue.env.items()}
     filled_env = {}
     if settings.env:
         env = env | {name: text for name, text in settings.env.items() if isinstance(text, str)}
@@ -74,21 +86,28 @@ def _launch(site: Site, definition: Definition, node: Node, scope: Scope) -> Lau
     }
     if "output" in node.read_by_others:
         fields["capture"] = True
-    flavour, call = COMMANDS, None
+    if account:
+        fields["account"] = account
+    flavour, call = account.name if account else "", None
     inherited = _named_interpreter(site, definition, settings.interpreter)
     if node.action in ("shell", "script", "exec"):
         fields |= _command(node, scope, inherited)
     else:
         if node.action == "python":
             own = inherited if node.step.interpreter else _if_python(inherited)
-            interpreter = own or [definition.origin.python or sys.executable]
-            fields |= {"argv": interpreter, "import_from": [*definition.origin.import_from, scope.folder]}
+            queues = _named_interpreter(site, definition, queue.python)
+            fields["argv"] = own or queues or [definition.origin.python or sys.executable]
+            fields["import_from"] = [queue.dir] if queue.dir else [*definition.origin.import_from, scope.folder]
+            fields["setup"] = queue.setup
             fields["function"], arguments = node.step.python, scope.fill(node.work)
         else:
             fields |= {"argv": [sys.executable, "-P"], "import_from": []}
-            fields["function"], request = request_for(site, definition, node, scope)
+            folder = step_folder(site.home.files, scope.run.id)
+            if account and node.action in ("sql", "spool"):
+                give(account, folder := new_step_folder(tx, scope.run.id, account))
+            fields["function"], request = request_for(site, definition, node, scope, folder)
             arguments = {"args": [request], "kwargs": {}}
-        flavour = to_json([fields[key] for key in ("argv", "import_from", "dir", "env")])
+        flavour = to_json([fields.get(key) for key in ("argv", "import_from", "dir", "env", "setup", "account")])
         call = to_json(arguments)
     if scope.secrets_used:
         fields["own_masks"] = [spelling for secret in set(scope.secrets_used) for spelling in spellings(secret)]
@@ -127,11 +146,11 @@ def _default_shell() -> list[str]:
 
 
 @lru_cache(maxsize=64)
-def _environment(site: Site, sealed: str | None) -> dict[str, str]:
+def _environment(site: Site, sealed: str | None, account: Account | None) -> dict[str, str]:
     """Never the scheduler's own, which may hold the database's password."""
     try:
-        account = pwd.getpwuid(os.getuid())
-        user, home = account.pw_name, account.pw_dir
+        entry = pwd.getpwuid(os.getuid())
+        user, home = entry.pw_name, entry.pw_dir
     except KeyError:  # a container's user may have no entry
         user, home = str(os.getuid()), "/"
     base = {
@@ -142,4 +161,9 @@ def _environment(site: Site, sealed: str | None) -> dict[str, str]:
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
     }
     saved = json.loads(site.sealer.unseal(sealed)) if sealed else {}
-    return base | {name: saved[name] for name in saved if name not in _NOT_CARRIED} | {"TOCKD_HOME": site.home.path}
+    fixed = {"TOCKD_HOME": site.home.path}
+    if account or os.path.dirname(site.home.socket) != site.home.path:
+        fixed["TOCKD_SOCKET"] = site.home.socket
+    if account:
+        fixed |= {"HOME": account.home, "USER": account.name, "LOGNAME": account.name}
+    return base | {name: saved[name] for name in saved if name not in _NOT_CARRIED} | fixed

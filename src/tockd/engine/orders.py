@@ -4,8 +4,9 @@ import json
 import os
 from typing import Any
 
+from tockd.engine.accounts import give, new_step_folder
 from tockd.engine.batch_reports import batch_to_report, report_file, report_text
-from tockd.engine.launches import COMMANDS, Launch, Order
+from tockd.engine.launches import Launch, Order
 from tockd.engine.scope import payload_of
 from tockd.engine.transaction import Transaction
 from tockd.model.node import Node
@@ -58,15 +59,19 @@ def order_for(tx: Transaction, launch: Launch, node: Node, run: Run) -> Order:
 def _give_report(tx: Transaction, run: Run, order: Order, variables: dict[str, str]) -> None:
     batch = batch_to_report(tx, run.seen["batch"])
     variables["TOCKD_BATCH"] = str(batch.id)
-    if batch.size > _MOST_MEMBERS_IN_ORDER:
-        variables["TOCKD_INPUT"] = report_file(tx, batch, run.id)
-    else:
+    if batch.size <= _MOST_MEMBERS_IN_ORDER:
         order["input"] = report_text(tx, batch)
+    elif account := order.get("account"):
+        folder = new_step_folder(tx, run.id, account)
+        variables["TOCKD_INPUT"] = os.path.realpath(report_file(tx, batch, run.id))
+        give(account, variables["TOCKD_INPUT"], folder)
+    else:
+        variables["TOCKD_INPUT"] = report_file(tx, batch, run.id)
 
 
 def address(order: Order, launch: Launch, worker: str, run_id: int) -> None:
     order["env"] = order["env"] | {WORKER_VARIABLE: worker}
-    if launch.flavour == COMMANDS:
+    if launch.call is None:
         order["env"] |= order.pop("run_env") | {"TOCKD_RUN_ID": str(run_id)}
 
 

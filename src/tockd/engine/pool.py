@@ -169,6 +169,10 @@ class Pool:
             worker.close()
         self._hiring.close()
 
+    def kill_workers(self) -> None:
+        """After `close`, for a scratch site: ends every job, and returns when no process is left."""
+        self._hiring.kill_all()
+
     def _hire(self, flavour: str) -> Worker | None:
         if len(self._idle) > self.slots * _MOST_IDLE_FOR_SLOT:
             self._leaving.append(self._idle.pop(0))

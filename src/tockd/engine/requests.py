@@ -25,10 +25,14 @@ _FUNCTIONS = {
     "mail": "tockd.actions.mail:send",
     "plugin": "tockd.actions.plugin:call",
 }
+_SPOOL = "rows.jsonl"
 _PASSWORD_IN_URL = re.compile(r"://[^/:@]*:[^@]+@")
 
 
-def request_for(site: Site, definition: Definition, node: Node, scope: Scope) -> tuple[str, dict[str, Any]]:
+def request_for(
+    site: Site, definition: Definition, node: Node, scope: Scope, folder: str
+) -> tuple[str, dict[str, Any]]:
+    """`folder` is the step's own, for the files that it writes."""
     request, run = scope.fill(node.work), scope.run
     surroundings = site.settings.in_context(definition.job.context)
     if node.action in ("sql", "check"):
@@ -39,7 +43,7 @@ def request_for(site: Site, definition: Definition, node: Node, scope: Scope) ->
     elif node.action == "sql":
         request |= {
             "to": request["to"] and os.path.join(scope.folder, request["to"]),
-            "folder": step_folder(site.home.files, run.id),
+            "folder": folder,
             "name": re.sub(r"[^\w.-]+", "_", node.name or "result").strip(".") or "result",
             "keep_rows": "result" in node.read_by_others,
         }
@@ -49,7 +53,7 @@ def request_for(site: Site, definition: Definition, node: Node, scope: Scope) ->
         if "sql" in request:
             request["sql"] = _with_connection(request["sql"], surroundings, scope)
         loop = node.parent.body if node.parent else None
-        request |= {"to": spool_path(site, run.id), "wanted": sorted(loop.columns_used if loop else ())}
+        request |= {"to": f"{folder}/{_SPOOL}", "wanted": sorted(loop.columns_used if loop else ())}
     elif node.action == "mail":
         request |= {
             "smtp": _smtp(site, surroundings, scope),
@@ -64,18 +68,18 @@ def _hook_key(site: Site) -> str:
 
 
 def spool_path(site: Site, run_id: int) -> str:
-    return f"{step_folder(site.home.files, run_id)}/rows.jsonl"
+    return f"{step_folder(site.home.files, run_id)}/{_SPOOL}"
 
 
 def _with_connection(query: dict[str, Any], surroundings: Surroundings, scope: Scope) -> dict[str, Any]:
-    url = _with_secrets(surroundings.connection(query["db"]), "url", scope)
+    url = with_secrets(surroundings.connection(query["db"]), "url", scope)
     values = [query.pop("params"), scope.run.seen.get("row", {}), json.loads(scope.run.params or "{}")]
     return query | {"db": _PASSWORD_IN_URL.sub("://", query["db"]), "url": url, "values": values}
 
 
 def _smtp(site: Site, surroundings: Surroundings, scope: Scope) -> dict[str, Any]:
     smtp = {key.rstrip("_"): value for key, value in surroundings.mail_server()}
-    smtp |= {key: _with_secrets(smtp[key], "text", scope) for key in ("user", "password") if smtp[key]}
+    smtp |= {key: with_secrets(smtp[key], "text", scope) for key in ("user", "password") if smtp[key]}
     smtp |= {
         key: os.path.realpath(os.path.join(site.home.path, os.path.expanduser(smtp[key])))
         for key in ("outbox", "ca_file")
@@ -84,7 +88,7 @@ def _smtp(site: Site, surroundings: Surroundings, scope: Scope) -> dict[str, Any
     return smtp
 
 
-def _with_secrets(text: str, kind: Any, scope: Scope) -> str:
+def with_secrets(text: str, kind: Any, scope: Scope) -> str:
     try:
         template = compile_template(text, kind)
         return scope.with_secrets(template) if template else text

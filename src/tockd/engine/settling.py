@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from tockd.engine.accounts import take_back_rows
 from tockd.engine.claiming import mark_running
 from tockd.engine.ending import CANCELLED_BY_REQUEST, end_attempt, finish
 from tockd.engine.loops import store_spooled_rows
 from tockd.engine.pool import Pool
+from tockd.engine.requests import spool_path
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import line_up_again, transition
@@ -15,7 +17,7 @@ from tockd.logs.masking import Masker
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict, closed, judge
 from tockd.model.run import Lot, Run
-from tockd.model.states import CANCELLED, HELD, RUNNING, SUCCEEDED, WAITING
+from tockd.model.states import CANCELLED, FAILED, HELD, RUNNING, SUCCEEDED, WAITING
 from tockd.store import claims, runs
 from tockd.wire.framing import to_json
 from tockd.worker.notebook import read_notes
@@ -78,6 +80,8 @@ def _verdict_of(tx: Transaction, run: Run, node: Node, outcome: list[Any]) -> Ve
     if verdict.state == SUCCEEDED and node.is_gate and outcome[3] == "false":
         return closed(node)
     if verdict.state == SUCCEEDED and node.action == "spool":
+        if not take_back_rows(spool_path(tx.site, run.id)):
+            return Verdict(FAILED, "error", error="the file of rows is missing, or is not as tockd wrote it")
         return store_spooled_rows(tx, run, node)
     return verdict
 

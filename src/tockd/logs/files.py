@@ -16,13 +16,21 @@ def step_folder(files: str, run_id: int) -> str:
     return f"{files}/{run_id // RUNS_IN_FOLDER}/{run_id}"
 
 
-def remove_step_folders(files: str, run_ids: set[int]) -> None:
+def remove_folder(path: str) -> None:
+    """A link stands for a folder that is outside the home, so that another account can reach it."""
     import shutil
 
+    is_link = os.path.islink(path)
+    shutil.rmtree(os.readlink(path) if is_link else path, ignore_errors=True)
+    if is_link:
+        os.unlink(path)
+
+
+def remove_step_folders(files: str, run_ids: set[int]) -> None:
     for bucket in {os.path.dirname(step_folder(files, run_id)) for run_id in run_ids}:
         with contextlib.suppress(OSError):
             for name in set(os.listdir(bucket)).intersection(map(str, run_ids)):
-                shutil.rmtree(f"{bucket}/{name}", ignore_errors=True)
+                remove_folder(f"{bucket}/{name}")
             os.rmdir(bucket)  # only an empty one goes
 
 

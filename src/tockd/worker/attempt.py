@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from tockd.worker import processes
+from tockd.worker.accounts import Account
 from tockd.worker.caller import append_whole
 from tockd.worker.station import Station
 
@@ -21,9 +22,11 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def write_file(path: str, content: bytes) -> None:
+def write_file(path: str, content: bytes, account: Account | None) -> None:
     """Waits out a full disk, as the journal does."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    if account:
+        os.fchown(descriptor, account.uid, account.gid)
     append_whole(descriptor, content)
     os.close(descriptor)
 

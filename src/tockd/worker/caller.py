@@ -1,6 +1,7 @@
 """The warm process in which users' functions run, under a worker that supervises it like any other job.
 
-It is started as a script by whichever interpreter the job names, so it imports nothing of tockd. For each order:
+It is started as a script by whichever interpreter the job names, so it loads what it needs of tockd by path.
+For each order:
 
 - It takes one byte from the ticket pipe before each run. The worker takes a block back by emptying that pipe, and
   the kernel gives each byte to just one of them, so a run is either started or given back, never both.
@@ -19,6 +20,7 @@ import socket
 import sys
 import time
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,10 +32,9 @@ if TYPE_CHECKING:
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 IMPORTING_VARIABLE = "TOCKD_IMPORTING"
 _MAX_ERROR_LENGTH = 20_000
-# File times lag the clock by up to a timer tick.
-_FILE_CLOCK_LAG_NS = 10_000_000
-# Checking for changed source may take one part in this many of the process's time.
-_SOURCE_CHECK_SHARE = 20
+# For this long after a setup has failed, runs get its error without its being tried again.
+_SETUP_REST = 2.0
+_LEAST_BYTES_TO_NEST_TOO_DEEP = 200
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -47,61 +48,34 @@ def append_whole(descriptor: int, data: bytes) -> None:
             time.sleep(0.2)
 
 
-class Sources:
-    """Tells when a file that this process has imported is no longer what it loaded."""
-
-    def __init__(self) -> None:
-        self._loaded_since = time.time_ns() - _FILE_CLOCK_LAG_NS
-        self._libraries = tuple({os.path.join(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix)})
-        self._module_count = 0
-        self._files: list[str] = []
-        self._next_check = 0.0
-
-    def changed(self) -> bool:
-        began = time.monotonic()
-        if began < self._next_check:
-            return False
-        if len(sys.modules) != self._module_count:
-            self._module_count = len(sys.modules)
-            self._files = self._worth_watching()
-        started = time.thread_time()
-        try:
-            return any(os.stat(path).st_ctime_ns >= self._loaded_since for path in self._files)
-        except OSError:
-            return True
-        finally:
-            self._next_check = began + (time.thread_time() - started) * _SOURCE_CHECK_SHARE
-
-    def _worth_watching(self) -> list[str]:
-        # An installed library changes only through an installer, which touches the folder that holds it.
-        files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
-        own = [file for file in files if isinstance(file, str) and not file.startswith(self._libraries)]
-        installed = [folder for folder in sys.path if folder.endswith("-packages")]
-        return [path for path in (*own, *installed) if os.path.exists(path)]
-
-
 class Caller:
-    def __init__(self, line: int, tickets: int, output: int, journal: int) -> None:
+    def __init__(self, line: int, tickets: int, output: int, journal: int, folders: list[str]) -> None:
         for descriptor in (line, tickets, output, journal):
             os.set_inheritable(descriptor, False)
         # A child that a function forks must not keep the journal's lock alive.
         os.register_at_fork(after_in_child=self._forget_journal)
         self._line = socket.socket(fileno=line).makefile("rwb")
         self._tickets = tickets
+        self._folders = list(dict.fromkeys(folders))
         self._journal = journal
         self._output = select.poll()
         self._output.register(output, select.POLLIN)
-        self._sources = Sources()
+        self._sources = _own("worker/sources").Sources()
         self._functions: dict[str, Callable[..., Any]] = {}
         self._used = False
+        self._setup: str | None = None  # until it has been called
+        self._setup_failure: Fields | None = None
+        self._setup_again_at = 0.0
+        self._loop: Any = None
 
     def serve(self) -> None:
         while line := self._line.readline():
             order = json.loads(line)
-            if self._used and self._sources.changed():
+            if self._used and (self._sources.changed() or 0 < self._setup_again_at < time.monotonic()):
                 self._say("stale")
                 return
-            self._used = True
+            if not self._used:
+                self._used, self._setup = True, order["setup"]
             before = {name: os.environ.get(name) for name in order["env"]}
             os.environ.update(order["env"])
             self._say(self._work_through(order))
@@ -137,18 +111,49 @@ class Caller:
         return "done"
 
     def _call(self, name: str, call: Any) -> Fields:
+        if (function := self._functions.get(name)) is None:
+            return self._prepare(name) or self._call(name, call)
         try:
-            function = self._functions.get(name) or self._load(name)
             value = function(*call) if type(call) is list else function(*call["args"], **call["kwargs"])
             if value is None:
                 return "null", "null"
             if hasattr(value, "__await__"):
-                value = _awaited(value)
+                value = self._event_loop().run_until_complete(value)
             return _result_field(value), "null"
         except BaseException as error:
             if isinstance(error, SystemExit) and not error.code:
                 return "null", "null"
             return _failure(error)
+
+    def _prepare(self, name: str) -> Fields | None:
+        """Returns the failure, if the function cannot be called."""
+        if setup := self._setup:
+            self._setup = None
+            try:
+                function = self._load(setup)
+                if "asyncio" in sys.modules:  # what it makes may look for the loop that it will be used on
+                    self._event_loop()
+                if hasattr(value := function(), "__await__"):
+                    self._event_loop().run_until_complete(value)
+            except BaseException as error:
+                self._setup_failure = _failure(error, f"the queue's setup, {setup}, failed\n")
+                self._setup_again_at = time.monotonic() + _SETUP_REST
+        if self._setup_failure:
+            return self._setup_failure
+        try:
+            self._functions[name] = self._load(name)
+        except BaseException as error:
+            return _failure(error, f"cannot import {name} with {sys.executable}, from {', '.join(self._folders)}\n")
+        return None
+
+    def _event_loop(self) -> Any:
+        """One for the life of the process, since pools and clients are tied to the loop that they were made on."""
+        import asyncio
+
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)  # a function's own `asyncio.run` unsets it
+        return self._loop
 
     def _load(self, name: str) -> Callable[..., Any]:
         module, _, attributes = name.partition(":")
@@ -163,7 +168,8 @@ class Caller:
         for attribute in attributes.split("."):
             found = getattr(found, attribute)
         function: Callable[..., Any] = getattr(found, "__tockd_function__", found)
-        self._functions[name] = function
+        if not callable(function):
+            raise TypeError(f"{name} is not a function")
         return function
 
     def _flush_output(self) -> None:
@@ -208,7 +214,7 @@ def _amending(call_once: Callable[[str, Any], Fields], order: dict[str, Any]) ->
         if tee:
             ending = with_output(ending or {}, "".join(tee.written))
         if order["masks"]:
-            masker = _masking()["Masker"](order["masks"])
+            masker = _own("logs/masking").Masker(order["masks"])
             result = result and masker.json(result)
             ending = ending and {key: masker.text(text) if key != "cause" else text for key, text in ending.items()}
         return _encode(result), _encode(ending)
@@ -225,10 +231,11 @@ def with_output(ending: dict[str, Any], output: str) -> dict[str, Any]:
 
 
 @functools.cache
-def _masking() -> dict[str, Any]:
-    import runpy
-
-    return runpy.run_path(os.path.join(os.path.dirname(os.path.dirname(__file__)), "logs", "masking.py"))
+def _own(name: str) -> Any:
+    """One of tockd's modules, which this interpreter may not have installed."""
+    loader = SourceFileLoader(name, os.path.join(os.path.dirname(os.path.dirname(__file__)), f"{name}.py"))
+    loader.exec_module(module := type(sys)(name))
+    return module
 
 
 def _has_children() -> bool:
@@ -239,12 +246,6 @@ def _has_children() -> bool:
     return True
 
 
-def _awaited(awaitable: Any) -> Any:
-    import asyncio
-
-    return asyncio.run(asyncio.wait_for(awaitable, None))
-
-
 def _result_field(value: Any) -> str:
     try:
         text = _encode(value)
@@ -252,29 +253,36 @@ def _result_field(value: Any) -> str:
         raise TypeError(f"the function's result is not JSON: {error}") from None
     if len(text) > MAX_RESULT_BYTES:
         raise ValueError(f"the function's result is {len(text):,} bytes of JSON; the limit is {MAX_RESULT_BYTES:,}")
+    if len(text) > _LEAST_BYTES_TO_NEST_TOO_DEEP and (limits := _own("worker/limits")).is_too_deep(value, text):
+        raise ValueError(f"the function's result is nested more than {limits.MAX_DEPTH} deep")
     return _encode(text)
 
 
-def _failure(error: BaseException) -> Fields:
+def storable(text: str) -> str:
+    """Neither NUL nor half a surrogate pair can be stored as text."""
+    return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def _failure(error: BaseException, preface: str = "") -> Fields:
     import traceback
 
     result, cause = "null", "exception"
     if getattr(type(error), "expected", None) is True:
         text, cause = f"{error}\n", "error"
         if (value := getattr(error, "result", None)) is not None:
-            result = _result_field(value)
+            with contextlib.suppress(TypeError, ValueError):
+                result = _result_field(value)
     else:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename == __file__:
             frames = frames.tb_next
         text = "".join(traceback.format_exception(type(error), error, frames))
-    # Neither NUL nor half a surrogate pair can be stored as text.
-    printable = text.replace("\0", "\\x00").encode(errors="backslashreplace")
+    text = storable(preface + text)
     with contextlib.suppress(OSError), open(2, "wb", closefd=False) as log:
         with contextlib.suppress(ValueError, AttributeError):
             sys.stdout.flush()
-        log.write(printable)
-    text = printable.decode().rstrip()
+        log.write(text.encode())
+    text = text.rstrip()
     if len(text) > _MAX_ERROR_LENGTH:
         text = f"{text[: _MAX_ERROR_LENGTH // 2]}\n...\n{text[-_MAX_ERROR_LENGTH // 2 :]}"
     return result, _encode({"cause": cause, "error": text})
@@ -287,11 +295,12 @@ def main() -> None:
         ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # a subreaper too, so that one look finds all that a function left
     line, tickets, output, journal = map(int, sys.argv[1:5])
     own_folder = os.path.dirname(os.path.realpath(__file__))
-    sys.path[:] = sys.argv[5:] + [folder for folder in sys.path if folder != own_folder]
+    folders = sys.argv[5:]
+    sys.path[:] = folders + [folder for folder in sys.path if folder != own_folder]
     del sys.argv[1:]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-    Caller(line, tickets, output, journal).serve()
+    Caller(line, tickets, output, journal, folders).serve()
 
 
 if __name__ == "__main__":

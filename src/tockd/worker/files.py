@@ -3,7 +3,9 @@
 import contextlib
 import os
 
+from tockd.logs.files import remove_folder
 from tockd.wire.framing import connect, frame
+from tockd.worker.accounts import Account, new_folder
 
 
 class WorkerFiles:
@@ -15,6 +17,13 @@ class WorkerFiles:
         self.params = f"{folder}/{name}.params"
         self.notes = f"{folder}/{name}.notes"
 
+    def move_out(self, account: Account) -> None:
+        """Puts those that a job uses where its account can reach them. The link to the notebook leads to them all."""
+        folder = new_folder(account)
+        os.symlink(f"{folder}/notes", self.notes)
+        self.script, self.input = f"{folder}/script", f"{folder}/input"
+        self.params, self.notes = f"{folder}/params", f"{folder}/notes"
+
     def recall(self, token: str, stop: list[int]) -> None:
         """Asks the worker to give back what it has not started of a claim, and to end the runs in `stop`.
 
@@ -25,6 +34,8 @@ class WorkerFiles:
             line.sendall(frame({"token": token, "stop": stop}))
 
     def remove(self) -> None:
+        if os.path.islink(self.notes):
+            remove_folder(os.path.dirname(os.readlink(self.notes)))
         for path in (self.script, self.input, self.params, self.notes, self.socket, self.journal):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

@@ -11,6 +11,7 @@ from typing import Any
 
 from tockd.wire.framing import Unframer, to_json
 from tockd.worker import attempt, caller, processes
+from tockd.worker.accounts import Relay
 from tockd.worker.attempt import Ending, Order
 from tockd.worker.journal import Journal
 from tockd.worker.recorder import Recorder
@@ -34,6 +35,9 @@ class FunctionRunner:
         self._unsent = memoryview(b"")
         self._unframer = Unframer()
         self._calls_made = 0
+        self._relay = Relay() if station.account else None
+        if self._relay:
+            station.watch(self._relay.pipe, self._relay_outcomes)
         # Of the order in hand:
         self._order: Order = {}
         self._issued = 0
@@ -80,6 +84,7 @@ class FunctionRunner:
         self._issued = os.write(self._ticket_slot, bytes(len(order["ids"])))
         self._send(line, order)
         stop = self._supervise()
+        self._relay_outcomes()
         self._take_back_tickets()
         self._calls_made += self._issued
         if self._word == "stale":
@@ -99,6 +104,7 @@ class FunctionRunner:
             if not self._busy():
                 return None
             self._take_back_tickets(leaving=0 if self._taken() else 1)
+            self._relay_outcomes()
             order.update(ahead=False, ids=order["ids"][: self._issued])  # also for a caller that replaces a stale one
             self._journal.hold(order["ids"][-1], attempt.now())
             station.ring()
@@ -117,7 +123,8 @@ class FunctionRunner:
         if stop or self._order["leftovers"] == "end":
             station.end_children(self._order["grace"])
         station.drain_output()
-        self._journal.drop_torn_line()
+        self._relay_outcomes()
+        (self._relay or self._journal).drop_torn_line()
         # A used caller that died before it took a ticket is no fault of any run: all go back.
         if not finished_in_time and (self._issued or fresh or stop):
             ending = stop or _death(station.main_status)
@@ -139,7 +146,7 @@ class FunctionRunner:
     def _spawn_caller(self) -> socket.socket:
         order, station = self._order, self._station
         # Opened anew, so that a caller which outlives its worker does not hold the journal's lock.
-        journal = os.open(self._journal_path, os.O_WRONLY | os.O_APPEND)
+        journal = os.dup(self._relay.slot) if self._relay else os.open(self._journal_path, os.O_WRONLY | os.O_APPEND)
         ours, theirs = socket.socketpair()
         shared = (theirs.fileno(), self._tickets, station.output, journal)
         try:
@@ -162,7 +169,7 @@ class FunctionRunner:
 
     def _send(self, line: socket.socket, order: Order) -> None:
         fields = {"function": order["function"], "dir": order["dir"], "env": order["run_env"], "ids": order["ids"]}
-        fields |= {"masks": order.get("own_masks"), "capture": "capture" in order}
+        fields |= {"masks": order.get("own_masks"), "capture": "capture" in order, "setup": order.get("setup")}
         # The calls come as JSON text, and only the caller needs to read them.
         self._unsent = memoryview(f'{to_json(fields)[:-1]},"calls":{order["calls"]}}}\n'.encode())
         self._flush(line)
@@ -193,6 +200,10 @@ class FunctionRunner:
                     line.send(b"\n")
             else:
                 self._word = word
+
+    def _relay_outcomes(self) -> None:
+        if self._relay and (outcomes := self._relay.outcomes(self._order["ids"])):
+            self._journal.write(*outcomes)
 
     def _hang_up(self) -> None:
         if self._line:

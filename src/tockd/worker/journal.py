@@ -41,8 +41,8 @@ class Journal:
     def process(self, pid: int, ticks: int, pipe: int) -> None:
         append_whole(self.descriptor, b'{"process":[%d,%d,%d]}\n' % (pid, ticks, pipe))
 
-    def write(self, record: Any) -> None:
-        append_whole(self.descriptor, frame(record))
+    def write(self, *records: Any) -> None:
+        append_whole(self.descriptor, b"".join(map(frame, records)))
 
     def end(self, outcome: list[Any] | None, retiring: bool) -> None:
         if self._copy_notes():

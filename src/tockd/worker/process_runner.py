@@ -40,7 +40,7 @@ class ProcessRunner:
     def _spawn(self, order: Order) -> None:
         argv = order["argv"]
         if "script" in order:
-            attempt.write_file(str(self._script), os.fsencode(order["script"]))
+            attempt.write_file(str(self._script), os.fsencode(order["script"]), self._station.account)
             argv = [*argv, str(self._script)]
         self._station.spawn(argv, order["dir"], order["env"], errors_apart="capture" in order)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from tockd.wire.framing import Unframer
 from tockd.worker import processes
+from tockd.worker.accounts import Account, spawn_as
 
 READ_SIZE = 64 * 1024  # all that a pipe holds; a larger buffer would be mapped and unmapped for each read
 _KILL_AGAIN_AFTER = 0.05
@@ -25,6 +26,7 @@ class Station:
     def __init__(self, engine: socket.socket, listener: socket.socket) -> None:
         self.attached = True  # the engine that started this worker is still there
         self.orders: deque[dict[str, Any]] = deque()
+        self.account: Account | None = None  # whom its jobs run as, if not as the scheduler
         self._token = ""
         # By claim, since word to stop can overtake its order, or come when the claim is over.
         self._stops: dict[str, set[int]] = {}
@@ -52,6 +54,11 @@ class Station:
         self.watch(self.errors, lambda: self.on_output(self.errors))
         self._child_signals = processes.child_signal_pipe()
         self.watch(self._child_signals, self._reap)
+
+    def work_for(self, account: Account) -> None:
+        self.account = account
+        for pipe in (self.output, self.errors):  # or the job could not open /dev/stdout
+            os.fchown(pipe, account.uid, account.gid)
 
     def begin(self, token: str) -> None:
         self._token = token
@@ -87,6 +94,10 @@ class Station:
         outputs = [(os.POSIX_SPAWN_DUP2, pipe, target) for target, pipe in enumerate(pipes, start=1)]
         if errors_apart:
             os.set_blocking(self._errors_for_children, True)
+        if self.account:
+            self.main_pid = spawn_as(self.account, argv, folder, env, pipes, _SIGNALS)
+            self.main_status, self.has_children = None, True
+            return
         os.chdir(folder)
         try:
             # The search for the program uses this process's PATH.
