@@ -87,6 +87,7 @@ class Scheduler:
             # Workers outlive a scheduler by design, so they are ended once it can start no more.
             after_stopping = closing.enter_context(contextlib.ExitStack())
             engine = closing.enter_context(serving_on(self._clock, home, self._url, self._slots))
+            engine.pool.clock_is_moved = True
             after_stopping.callback(engine.pool.kill_workers)
             self.client = connect(self._url, home=home.path)
             closing.callback(self.client.close)

@@ -6,7 +6,6 @@ import pwd
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -56,7 +55,7 @@ def install_for_all(folder, account):
     for python in (os.path.realpath(sys.executable), "/usr/bin/python{}.{}".format(*sys.version_info)):
         if not subprocess.run(["sh", "-c", f"test -x {python}"], user=account.pw_uid, check=False).returncode:
             subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-            paths = [sysconfig.get_path("purelib"), str(Path(tockd.__file__).parents[1])]
+            paths = [str(Path(tockd.__file__).parents[1]), *(path for path in sys.path if path.endswith("-packages"))]
             (next(folder.glob("lib/*/site-packages")) / "tockd.pth").write_text("\n".join(paths))
             script = folder / "bin/tockd"
             script.write_text(f"#!{folder}/bin/python\nfrom tockd.cli.main import main\nraise SystemExit(main())\n")
@@ -76,8 +75,8 @@ def shared(accounts, monkeypatch):
             site.client.call("user.add", {"name": account.pw_name, "role": "author", "account": account.pw_name})
         site.write("home/config.yaml", json.dumps({"account_files": f"{folder}/lent"}))
         site.write("app.py", APP)
-        site.spawn("serve", "--slots", "2")
-        eventually((folder / "tockd.sock").exists)
+        scheduler = site.spawn("serve", "--slots", "2")
+        eventually(lambda: (folder / "tockd.sock").exists() or scheduler.poll() is not None, 20)
         yield site
 
 

@@ -30,6 +30,7 @@ class Pool:
         self.slots = slots
         self.spare_slots = 0
         self.boot = processes.boot_id()
+        self.clock_is_moved = False  # by a test, so that the times which workers report are on another one
         self.pace = Pace()
         self.busy: set[Worker] = set()
         self.waiting_on_others: list[str] = []  # names of workers whose runs lend out their slots

@@ -33,6 +33,8 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
         return
     if (masker := tx.site.vault.masker) and _mask(masker, list(outcomes.values())):
         report.worker.retiring = True  # its journal holds the secret, and goes with it
+    for outcome in outcomes.values() if pool.clock_is_moved else ():
+        outcome[1:3] = tx.now - (outcome[2] - outcome[1]), tx.now
     if claim.load:
         tx.stirred.add((LOAD, ""))
     given_back = []
