@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,15 +13,18 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from tockd.client.client import Client, connect
-from tockd.client.waiting import wait_for
 from tockd.engine.engine import Engine
 from tockd.model.fields import Duration
+from tockd.model.identity import SCHEDULER
 from tockd.node.node import in_background, scheduler
-from tockd.wire.errors import Invalid
+from tockd.store import events
+from tockd.wire.errors import Invalid, WaitTimeout
 from tockd.wire.framing import to_json
 from tockd.wire.home import Home
 
 __all__ = ["Clock", "Scheduler", "serving_on"]
+
+_POLL_SECONDS = 0.005
 
 
 class Clock:
@@ -87,6 +91,7 @@ class Scheduler:
             # Workers outlive a scheduler by design, so they are ended once it can start no more.
             after_stopping = closing.enter_context(contextlib.ExitStack())
             engine = closing.enter_context(serving_on(self._clock, home, self._url, self._slots))
+            self._engine = engine
             engine.pool.clock_is_moved = True
             after_stopping.callback(engine.pool.kill_workers)
             self.client = connect(self._url, home=home.path)
@@ -103,8 +108,17 @@ class Scheduler:
 
     def drain(self, timeout: float = 60) -> None:
         """Returns when nothing is running or ready to run. Raises `WaitTimeout`. Later work needs `advance`."""
-        self._clock.advance(0)
-        wait_for(self.client._transport, None, timeout)
+        engine, until, before = self._engine, time.monotonic() + timeout, None
+        # Not `tockd wait`, which also awaits retries, rates and open batches, whose time would never come.
+        while True:
+            engine.turn_now()
+            last_event = engine.mailbox.ask(SCHEDULER, lambda tx: None if engine.pool.busy else events.last_seq(tx.db))
+            if last_event is not None and last_event == before:
+                return
+            if time.monotonic() >= until:
+                raise WaitTimeout(f"there is still work in hand after {timeout:g} s")
+            before = last_event
+            time.sleep(_POLL_SECONDS)
 
     def advance(self, by: float | str | timedelta, timeout: float = 60) -> None:
         """Drains, moves the clock in one jump (seconds, or "10m"), and drains what has come due."""
