@@ -103,7 +103,7 @@ def submit_as(site, account, *specs):
 
 def test_each_job_runs_as_its_owner_and_reaches_only_its_own(shared, accounts):
     site, (ann, bob) = shared, accounts
-    identify = {"script": 'echo $(id -un) $(id -Gn) $USER $HOME > /dev/stdout; tockd note data file "$0"'}
+    identify = {"shell": '#!/bin/sh\necho $(id -un) $(id -Gn) $USER $HOME > /dev/stdout; tockd note data file "$0"'}
     for account, groups in ((ann, ann.pw_name), (bob, f"{bob.pw_name} {ann.pw_name}")):
         (run,) = submit_as(site, account, identify)
         assert run.log().decode() == f"{account.pw_name} {groups} {account.pw_name} {account.pw_dir}\n"
