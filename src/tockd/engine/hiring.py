@@ -14,6 +14,7 @@ from tockd.wire.framing import listen
 from tockd.wire.home import Home
 from tockd.worker import keeper, processes
 from tockd.worker.files import WorkerFiles
+from tockd.worker.journal import VERSION
 
 _PACKAGE_PARENT = str(Path(keeper.__file__).parents[2])
 _START_KEEPER = "import sys; sys.path.append(sys.argv.pop()); from tockd.worker.keeper import main; main()"
@@ -66,7 +67,15 @@ class Hiring:
         # Its own session and outputs: neither Ctrl-C nor a closed terminal may reach the workers.
         with theirs, open(self._home.scheduler_log, "ab") as log:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-ISc", _START_KEEPER, str(theirs.fileno()), self._home.workers, _PACKAGE_PARENT],
+                [
+                    sys.executable,
+                    "-ISc",
+                    _START_KEEPER,
+                    str(theirs.fileno()),
+                    self._home.workers,
+                    str(VERSION),
+                    _PACKAGE_PARENT,
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -100,6 +100,8 @@ def _launch(tx: Transaction, definition: Definition, node: Node, scope: Scope, a
             fields["import_from"] = [queue.dir] if queue.dir else [*definition.origin.import_from, scope.folder]
             fields["setup"] = queue.setup
             fields["function"], arguments = node.step.python, scope.fill(node.work)
+            if definition.origin.task and definition.job.name:  # by which it is found if it has moved
+                fields["function"] += f" {definition.job.name}"
         else:
             fields |= {"argv": [sys.executable, "-P"], "import_from": []}
             folder = step_folder(site.home.files, scope.run.id)

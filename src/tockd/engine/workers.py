@@ -129,7 +129,7 @@ def _mark_lost(claim: Claim, lot: Lot, notes: dict[str, Any], outcomes: dict[int
     unaccounted = [run_id for run_id in claim.ids if run_id not in outcomes]
     if "holding" in notes:
         unaccounted = [run_id for run_id in unaccounted if run_id == notes["holding"]]
-    elif trusted:  # runs go in order, so only the first can have begun
+    elif trusted and "unreadable" not in notes:  # runs go in order, so only the first can have begun
         unaccounted = unaccounted[:1] if "begin" in notes else []
     now = time.time_ns() // 1000
     error = "its worker was killed" if trusted else "the machine restarted, or its worker's journal is gone"

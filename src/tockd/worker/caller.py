@@ -143,7 +143,8 @@ class Caller:
         try:
             self._functions[name] = self._load(name)
         except BaseException as error:
-            return _failure(error, f"cannot import {name} with {sys.executable}, from {', '.join(self._folders)}\n")
+            where = f"with {sys.executable}, from {', '.join(self._folders)}"
+            return _failure(error, f"cannot import {name.partition(' ')[0]} {where}\n")
         return None
 
     def _event_loop(self) -> Any:
@@ -156,20 +157,21 @@ class Caller:
         return self._loop
 
     def _load(self, name: str) -> Callable[..., Any]:
-        module, _, attributes = name.partition(":")
+        place, _, task_name = name.partition(" ")
+        module, _, attributes = place.partition(":")
         os.environ[IMPORTING_VARIABLE] = module
         try:
-            found: Any = import_module(module)
-        except BaseException:
+            found: Any = functools.reduce(getattr, attributes.split("."), import_module(module))
+        except BaseException as error:
             sys.path_importer_cache.clear()  # so that a module which is added later is found
-            raise
+            may_have_moved = task_name and isinstance(error, (ModuleNotFoundError, AttributeError))
+            if not (found := may_have_moved and import_module("tockd.client.task_names").find_moved(task_name, module)):
+                raise
         finally:
             del os.environ[IMPORTING_VARIABLE]
-        for attribute in attributes.split("."):
-            found = getattr(found, attribute)
         function: Callable[..., Any] = getattr(found, "__tockd_function__", found)
         if not callable(function):
-            raise TypeError(f"{name} is not a function")
+            raise TypeError(f"{place} is not a function")
         return function
 
     def _flush_output(self) -> None:

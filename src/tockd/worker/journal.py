@@ -20,7 +20,7 @@ from tockd.wire.framing import frame
 from tockd.worker.caller import append_whole
 from tockd.worker.notebook import Notebook
 
-VERSION = 1
+VERSION = 1  # of journals and orders alike
 
 
 class Journal:
@@ -83,6 +83,8 @@ class Account:
                     self.outcomes[record[0]] = record
                 else:
                     self.notes |= record
+        if self.notes.get("version", VERSION) > VERSION:  # after a downgrade: it began, and no more can be known
+            self.outcomes, self.notes = {}, {"begin": token, "unreadable": True}
 
 
 def _read_from(descriptor: int, offset: int) -> bytes:

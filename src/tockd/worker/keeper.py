@@ -4,6 +4,7 @@ It shares the lock on each worker's journal, and lets go only when that worker's
 gets the lock therefore knows that the job is over. The keeper stays for as long as its engine or any worker does.
 """
 
+import contextlib
 import os
 import select
 import signal
@@ -14,6 +15,7 @@ import traceback
 
 from tockd.worker import processes
 from tockd.worker.files import WorkerFiles
+from tockd.worker.journal import VERSION
 from tockd.worker.worker import work
 
 REQUEST_BYTES = 64
@@ -48,7 +50,7 @@ class Keeper:
                 self._become_worker(name.decode().strip(), line, listener, journal)
             self._journals[pid] = journal
         except OSError:  # out of processes: the engine sees the line close, and takes its claim back
-            traceback.print_exc()
+            self._log_fault()
             os.close(journal)
         os.close(line)
         os.close(listener)
@@ -63,9 +65,14 @@ class Keeper:
             work(socket.socket(fileno=line), socket.socket(fileno=listener), journal, WorkerFiles(self._folder, name))
             status = 0
         except BaseException:
-            traceback.print_exc()
+            self._log_fault()
         finally:
             os._exit(status)
+
+    def _log_fault(self) -> None:
+        """By its name, as the log may have been rotated since this process began."""
+        with contextlib.suppress(OSError), open(f"{os.path.dirname(self._folder)}/scheduler.log", "a") as log:
+            traceback.print_exc(file=log)
 
     def _bury_workers(self) -> None:
         released: list[int] = []
@@ -84,6 +91,8 @@ class Keeper:
 
 
 def main() -> None:
+    if sys.argv[3] != str(VERSION):
+        sys.exit("tockd was replaced under its scheduler, and their workers differ: restart the scheduler")
     processes.become_subreaper()
     engine = socket.socket(fileno=int(sys.argv[1]))
     engine.set_inheritable(False)
