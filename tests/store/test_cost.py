@@ -163,6 +163,17 @@ def trigger_the_job(client, _):
     assert client.trigger("single").wait().state == "succeeded"
 
 
+def work_through_a_batch(client, size):
+    with client.batch() as batch:
+        batch.submit_many([{"python": "os:getpid", "on_lost": "retry"}] * size)
+        batch.submit_many([{"shell": "true", "hold": True}] * 2)
+    client.wait()
+
+
+def end_one_more_member(client, _):
+    client.run(client.runs(limit=1)[0]["id"]).cancel()
+
+
 def list_succeeded(client, _):
     assert len(client.runs(limit=5, state="succeeded")) == 5
 
@@ -180,6 +191,7 @@ def list_by_state_and_queue(client, _):
         (pile_up, list_succeeded),
         (pile_up, list_by_state_and_queue),
         (hold_back_runs_of_the_job, trigger_the_job),
+        (work_through_a_batch, end_one_more_member),
         (pile_up_messages_and_batches, messages_and_batches),
     ],
 )

@@ -130,8 +130,9 @@ def member(db: Connection, batch_id: int, member_id: int) -> Member | None:
 
 
 def members(db: Connection, batch_id: int, state: State | None, after: int, limit: int) -> list[Member]:
-    if state:
-        rows = db.rows(f"{_MEMBERS} AND state = ? AND id > ? ORDER BY state, id LIMIT ?", batch_id, state, after, limit)
+    if state:  # in two parts, or SQLite would walk all the batch's members to find those in this state
+        chosen = "SELECT id FROM batch_members WHERE batch_id = ? AND state = ? AND id > ? ORDER BY state, id LIMIT ?"
+        rows = sorted(db.rows(f"{_MEMBERS} AND id IN ({chosen})", batch_id, batch_id, state, after, limit))
     else:
         rows = db.rows(f"{_MEMBERS} AND id > ? ORDER BY id LIMIT ?", batch_id, after, limit)
     return [Member(*row) for row in rows]
