@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tockd.engine import assigning
 from tockd.engine.batching import is_at_work
+from tockd.engine.rights import is_job_hidden
 from tockd.engine.scope import Scope
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import update
@@ -37,6 +38,9 @@ def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -
         overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
         if overlap != "allow" and (other := runs.in_the_way_of(tx.db, run)) and _can_go_first(tx, other, run):
             yield Need(OVERLAP, str(run.job), other)
+        for leader in definition.job.after if not run.attempt else ():
+            if is_job_hidden(tx, run.owner, leader):
+                raise Invalid(f'after: there is no stored job "{leader}"')
         yield from _unmet(tx, (Need(AFTER, leader, run.date) for leader in definition.job.after if not run.attempt))
     if node.admission and not run.holding:
         scope = Scope(tx, run, node)

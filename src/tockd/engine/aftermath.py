@@ -2,6 +2,7 @@
 
 from tockd.engine import batch_ending, hooks
 from tockd.engine.creating import create, mark_skipped
+from tockd.engine.rights import is_job_hidden
 from tockd.engine.schedules import pause_schedule, run_of, start_run
 from tockd.engine.transaction import Happening, Transaction
 from tockd.engine.waking import AFTER, wake_the_cleared
@@ -57,6 +58,8 @@ def _let_followers_go(tx: Transaction, leader: str, run: Run) -> None:
     tx.stirred.add((AFTER, leader))  # a waiting run may have a definition that its job has since left
     for name in job_dates.followers(tx.db, leader):
         if not (job := jobs.find(tx.db, name)) or job_dates.get(tx.db, name, run.date).fired_at:
+            continue
+        if is_job_hidden(tx, job.owner, leader):
             continue
         definition = tx.definition(job.definition)
         all_done = all(job_dates.get(tx.db, other, run.date).succeeded_at for other in definition.job.after)

@@ -5,13 +5,15 @@ from tockd.engine.batching import close
 from tockd.engine.creating import create, draft
 from tockd.engine.flushing import settle_messages, take_in_flush
 from tockd.engine.members import note_on_batch
+from tockd.engine.rights import job_for
 from tockd.engine.schedules import run_of
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
+from tockd.model.modes import Right
 from tockd.model.notes import error_note
 from tockd.model.run import Run
 from tockd.model.states import CANCELLED, FINAL, SUCCEEDED, WAITING
-from tockd.store import batches, jobs, line, runs
+from tockd.store import batches, line, runs
 from tockd.store.batches import CLOSED, DRAFT, ENDED, FLUSHING, Batch
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
@@ -94,7 +96,8 @@ def _end(tx: Transaction, batch: Batch, earlier: Run | None) -> None:
     batch.counts = to_json(batches.count_members(tx.db, batch.id))
     if batch.report_to:
         try:
-            batch.report_id = create(tx, _given_the_report(report_draft(tx, batch.report_to), batch, earlier))[0]
+            report = _given_the_report(report_draft(tx, batch.owner, batch.report_to), batch, earlier)
+            batch.report_id = create(tx, report)[0]
         except Invalid as error:
             note_on_batch(tx, batch, error_note("no_report", f"the report could not be made: {error}"))
     batches.save(tx.db, batch)
@@ -105,8 +108,7 @@ def _end(tx: Transaction, batch: Batch, earlier: Run | None) -> None:
             let_members_start(tx, next_id)
 
 
-def report_draft(tx: Transaction, name: str) -> Run:
+def report_draft(tx: Transaction, owner: str, name: str) -> Run:
     """Whatever its job's `overlap`, a report is never skipped or replaced: it waits."""
-    if not (job := jobs.find(tx.db, name)):
-        raise Invalid(f'there is no stored job "{name}"')
+    job = job_for(tx, owner, name, Right.OPERATE)
     return run_of(tx, job, tx.definition(job.definition), {}, tx.now)

@@ -7,6 +7,7 @@ from typing import cast
 from tockd.engine.transaction import Transaction
 from tockd.model.batch import BatchSettings
 from tockd.model.definition import Definition
+from tockd.model.modes import Right, allows
 from tockd.model.run import Run
 from tockd.store import batches, definitions, jobs, runs
 from tockd.store.batches import CLOSED, DRAFT, OPEN, Batch
@@ -92,6 +93,7 @@ def holder_of_key(tx: Transaction, key: str, batch_id: int | None = None) -> int
 def refuse_stranded_reports(tx: Transaction, removed: str) -> None:
     for job in jobs.every(tx.db):
         if (settings := tx.definition(job.definition).job.batch) and settings.report_to == removed:
-            raise Conflict(f'"{job.name}" reports its batches to "{removed}"; change or remove it first')
+            called = f'"{job.name}"' if allows(job, tx.caller, Right.READ) else "another user's job"
+            raise Conflict(f'{called} reports its batches to "{removed}"; change or remove it first')
     if batch_id := batches.yet_to_report_to(tx.db, removed):
         raise Conflict(f'batch {batch_id} has yet to report to "{removed}"; let it end first')

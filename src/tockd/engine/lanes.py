@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import seconds_between_starts
+from tockd.model.identity import Identity
 from tockd.model.run import Lot, Run
 from tockd.store import line, queues, runs, site_pause
 from tockd.store.line import Entry
@@ -110,8 +111,9 @@ class Lane:
 class MessageLane(Lane):
     """The same queue's ready messages, under the same pause, limit and rate."""
 
-    def __init__(self, tx: Transaction, queue: str) -> None:
+    def __init__(self, tx: Transaction, queue: str, consumer: Identity) -> None:
         super().__init__(tx, queue, None, queues.get(tx.db, queue).over(tx.site.settings.queue(queue)))
+        self._consumer = consumer
         self.is_paused = bool(self._switches.paused or site_pause.get(tx.db))
         if self.is_paused:
             self.room = 0
@@ -121,7 +123,7 @@ class MessageLane(Lane):
         return (self._switches.rate and self._switches.next_at) or 0
 
     def _page(self, limit: int, offset: int) -> list[Entry]:
-        return line.for_consumers(self._tx.db, self.queue, limit, offset)
+        return line.for_consumers(self._tx.db, self.queue, self._consumer, limit, offset)
 
 
 class Lanes:

@@ -6,10 +6,12 @@ from typing import Any
 from tockd.engine.creating import create
 from tockd.engine.ending import end_now
 from tockd.engine.lanes import MessageLane
+from tockd.engine.rights import identity_of
 from tockd.engine.schedules import run_of
 from tockd.engine.starting import cannot_start
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import line_up, transition, update
+from tockd.model.identity import Identity
 from tockd.model.run import PAST_QUEUE, Lot, Run
 from tockd.model.states import RUNNING, WAITING
 from tockd.store import jobs, line, messages, runs
@@ -20,9 +22,9 @@ from tockd.wire.framing import to_json
 _MOST_FED_IN_TURN = 200
 
 
-def take(tx: Transaction, queue: str, most: int, until: int | None) -> list[Run]:
+def take(tx: Transaction, queue: str, consumer: Identity, most: int, until: int | None) -> list[Run]:
     """The best ready messages. One that is not settled by `until` is delivered again."""
-    lane, lots = MessageLane(tx, queue), []
+    lane, lots = MessageLane(tx, queue, consumer), []
     while most and lane.room > 0 and lane.first(most):
         lots.append(lane.take(1 if lane.limited else most)[0])
         most -= len(lots[-1].ids)
@@ -40,6 +42,7 @@ def take(tx: Transaction, queue: str, most: int, until: int | None) -> list[Run]
 def extend(tx: Transaction, message: Run, until: int) -> None:
     line.drop(tx.db, [message.id])
     update(tx, Lot.of(message), timeout_at=until)
+    tx.record("run.lease_extended", runs=[[message.id, message.id]])
     _set_alarm(tx, message)
 
 
@@ -67,7 +70,7 @@ def feed_consuming_jobs(tx: Transaction) -> bool:
     for job in consuming:
         if consume := tx.definition(job.definition).job.consume:
             room = min(consume.parallel - messages.in_hand_of(tx.db, job.name), _MOST_FED_IN_TURN)
-            for message in take(tx, consume.queue, room, None) if room > 0 else ():
+            for message in take(tx, consume.queue, identity_of(tx, job.owner), room, None) if room > 0 else ():
                 _start_for(tx, job, message)
     return bool(consuming)
 

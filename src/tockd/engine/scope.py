@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from tockd.engine.batch_reports import batch_to_report, report_text
+from tockd.engine.rights import require_secret, require_variable
 from tockd.engine.timetables import calendar_of
 from tockd.engine.transaction import Transaction
 from tockd.model.dates import BusinessDate
+from tockd.model.modes import Right
 from tockd.model.names import STEP_FIELDS
 from tockd.model.node import Node
 from tockd.model.run import Run
@@ -39,6 +41,9 @@ class Scope:
         for part in self._node.settings.dirs:
             folder = self._value_of(part, folder) if isinstance(part, Slot) else os.path.join(folder, part)
         return folder
+
+    def require_variable(self, name: str, right: Right) -> None:
+        require_variable(self._tx, self.run.owner, name, right)
 
     def with_secrets(self, template: Template) -> str:
         """For the site's own settings, whose templates see nothing else."""
@@ -78,6 +83,8 @@ class Scope:
                 return BusinessDate(run.date, calendar.is_open) if calendar else BusinessDate(run.date)
             case "vars":
                 names = {reference[1] for reference in slot.source.references if reference[0] == "vars"}
+                for name in names:
+                    self.require_variable(name, Right.READ)
                 return {name: value for name in names if (value := variables.get(self._tx.db, name)) is not None}
             case "trigger":
                 data = json.loads(self._trigger_text(slot) or "{}")
@@ -97,6 +104,8 @@ class Scope:
 
     def _secrets(self, references: frozenset[tuple[str, ...]]) -> dict[str, str]:
         names = [reference[1] for reference in references if reference[0] == "secrets" and len(reference) > 1]
+        for name in names:
+            require_secret(self._tx, self.run.owner, name)
         values = {name: self._tx.site.vault.value(self._tx.db, name) for name in names}
         self.secrets_used += values.values()
         return values

@@ -44,7 +44,7 @@ def lease(call: Call, request: Lease) -> Any:
         service.transact(Access.WRITE, SCHEDULER, fire_timers)
 
     def take(tx: Transaction) -> list[View]:
-        taken = leasing.take(tx, request.queue, request.count, tx.now + round(request.lease * SECOND))
+        taken = leasing.take(tx, request.queue, tx.caller, request.count, tx.now + round(request.lease * SECOND))
         return [message_view(message) for message in taken]
 
     return call.transact(Access.WRITE, take)
@@ -66,7 +66,7 @@ def wait(call: Call, request: Readiness) -> Any:
 
     def may_have_one(tx: Transaction) -> bool:
         nonlocal rate_delay
-        lane = MessageLane(tx, request.queue)
+        lane = MessageLane(tx, request.queue, call.caller)
         if not lane.is_paused and lane.first(1) and (lane.room > 0 or lane.rate_allows_at > tx.now):
             rate_delay = max(0, lane.rate_allows_at - tx.now) / SECOND
             return True

@@ -15,12 +15,15 @@ from tockd.engine.transitions import touch
 from tockd.model.definition import Definition
 from tockd.model.fields import Duration, Name, Priority, RunId, Shape, Text
 from tockd.model.messages import DEFAULT_REDELIVERIES
+from tockd.model.modes import Sharing
 from tockd.model.policies import Retry
 from tockd.model.run import Run
 from tockd.model.states import ABORTED, FAILED, FINAL, RUNNING, State
+from tockd.ops.access import usable_key
 from tockd.ops.control import MAX_IDS
 from tockd.ops.lookup import run_with
 from tockd.ops.registry import operation
+from tockd.ops.sharing import Share
 from tockd.ops.submitting import MAX_ARGUMENT_BYTES, MAX_RUNS_IN_SUBMIT
 from tockd.ops.views import View, time_view
 from tockd.store import listings
@@ -43,7 +46,7 @@ class NewMessage(Shape):
     key: Name | None = None  # a second message with the same key, in the same queue, is the first one
 
 
-class Publish(Shape):
+class Publish(Share):
     queue: Name
     messages: Annotated[list[NewMessage], Field(min_length=1, max_length=MAX_RUNS_IN_SUBMIT)]
     retry: Retry = Retry(times=DEFAULT_REDELIVERIES)
@@ -56,16 +59,18 @@ def publish(tx: Transaction, request: Publish) -> Any:
     # A copy, since storing sets its digest, which differs inside an application's own transaction.
     definition = copy.copy(_definition(request.queue, request.retry.times, request.retry.delay))
     tx.site.catalogue.store(tx.db, definition)
+    _, group, mode = request.applied_to(tx, Sharing(tx.actor))
     ids: list[int] = []
     for (priority, delay, key), alike in groupby(request.messages, lambda one: (one.priority, one.delay, one.key)):
         messages = list(alike)
         like = draft(tx, definition, None, tx.now + round(delay * SECOND))
         like.priority, like.meta = priority, to_json(request.meta) if request.meta else None
+        like.owner_group, like.mode = group, mode
         names = [_name(message) for message in messages]
         payloads = [_payload(message, len(ids) + index) for index, message in enumerate(messages)]
         if key:
             like.name, like.payload = names[0], payloads[0]
-            ids += [create_once(tx, like, f"{request.queue}{_KEY_JOINT}{key}")] * len(messages)
+            ids += [create_once(tx, like, usable_key(tx, f"{request.queue}{_KEY_JOINT}{key}"))] * len(messages)
         else:
             ids += create(tx, like, len(messages), name=names, payload=payloads)
     return to_spans(ids)
@@ -114,7 +119,7 @@ def list_messages(tx: Transaction, request: MessagePage) -> Any:
 
 
 def _newest(tx: Transaction, queue: str | None, states: Any, before: int | None, limit: int) -> list[Run]:
-    filters = (listings.Filter(state, None, queue, before, messages_only=True) for state in states)
+    filters = (listings.Filter(state, None, queue, before, True, tx.caller, tx.needs) for state in states)
     found = [message for which in filters for message in listings.newest(tx.db, which, limit)]
     return sorted(found, key=lambda message: -message.id)[:limit]
 

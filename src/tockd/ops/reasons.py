@@ -5,12 +5,14 @@ import shlex
 from typing import NamedTuple
 
 from tockd.engine.admission import BATCH, OVERLAP, Need, unmet_needs
+from tockd.engine.rights import is_job_hidden
 from tockd.engine.starting import APPROVAL
 from tockd.engine.transaction import Transaction
 from tockd.engine.waking import AFTER, LOCK, VARIABLE
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD, RUNNING
 from tockd.model.variables import Term, typed
+from tockd.ops.access import may_see
 from tockd.store import claims, line, listings, queues, runs, site_pause, variables
 from tockd.store.batches import DRAFT
 from tockd.timing.instants import to_rfc3339
@@ -70,16 +72,22 @@ def of_site(tx: Transaction) -> list[Reason]:
 
 def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
     kind, name, detail = need
+    if kind == VARIABLE and (variable := variables.one(tx.db, name)) and not may_see(tx, variable):
+        return Reason(kind, "a variable that is not shared with you")
+    if kind == AFTER and is_job_hidden(tx, tx.actor, name):
+        return Reason(kind, "a job that is not shared with you")
     if kind == VARIABLE:
         term, value = Term(name, *detail), variables.get(tx.db, name)
         now = "there is no such variable" if value is None else f"it is {json.dumps(value, ensure_ascii=False)}"
         return Reason(kind, f"{term} ({now})", _assignment_for(term) or f"tockd release --force {run.id}")
     if kind == LOCK:
         holder = runs.get(tx.db, variables.lock_holder(tx.db, name) or 0)
+        if not may_see(tx, holder):
+            return Reason(kind, f'the lock "{name}", which another user\'s run holds')
         text = f'the lock "{name}", which run {holder.id} ({holder.name}) holds'
         return Reason(kind, text, f"tockd cancel {holder.id}", holder.id)
     if kind == AFTER:
-        latest = listings.newest(tx.db, listings.Filter(job=name), 20)
+        latest = listings.newest(tx.db, listings.Filter(job=name, caller=tx.caller), 20)
         theirs = next((other for other in latest if other.date == detail and other.state != "skipped"), None)
         if theirs is None:
             fix = f"tockd trigger {shlex.quote(name)} --date {detail}"
@@ -117,7 +125,7 @@ def _of_queue(tx: Transaction, name: str, force: str | None) -> list[Reason]:
     if switches.paused:
         reasons.append(Reason("pause", f'the queue "{name}", which is paused', f"tockd queue unpause {quoted}"))
     if switches.limit and runs.running_in_queue(tx.db, name) >= switches.limit:
-        running = listings.newest(tx.db, listings.Filter(state=RUNNING, queue=name), 5)
+        running = listings.newest(tx.db, listings.Filter(state=RUNNING, queue=name, caller=tx.caller), 5)
         ids = f" (running: {', '.join(str(other.id) for other in reversed(running))})" if running else ""
         text = f'room in the queue "{name}", whose limit is {switches.limit}{ids}'
         only = running[0].id if switches.limit == 1 and running else None

@@ -5,7 +5,9 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Final, Literal, NamedTuple
 
+from tockd.model.identity import Identity
 from tockd.model.states import WAITING, State
+from tockd.store import sharing
 from tockd.store.connection import Connection
 from tockd.wire.framing import to_json
 
@@ -94,10 +96,11 @@ def due_to_close(db: Connection, now: int, limit: int) -> list[Batch]:
     return _where(db, "closes_at <= ? ORDER BY closes_at LIMIT ?", now, limit)
 
 
-def newest(db: Connection, job: str | None, before: int, limit: int) -> list[Batch]:
+def newest(db: Connection, job: str | None, before: int, limit: int, caller: Identity) -> list[Batch]:
+    allowed, values = sharing.allowed(caller)
     if job:
-        return _where(db, "job = ? AND id < ? ORDER BY id DESC LIMIT ?", job, before, limit)
-    return _where(db, "id < ? ORDER BY id DESC LIMIT ?", before, limit)
+        return _where(db, f"job = ? AND id < ?{allowed} ORDER BY id DESC LIMIT ?", job, before, *values, limit)
+    return _where(db, f"id < ?{allowed} ORDER BY id DESC LIMIT ?", before, *values, limit)
 
 
 def delete(db: Connection, batch_id: int) -> None:

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from tockd.model.identity import Identity
+from tockd.model.modes import Right
 from tockd.model.run import Run
-from tockd.store import runs
+from tockd.store import runs, sharing
 from tockd.store.connection import Connection, Row
 from tockd.wire.framing import to_json
 
@@ -61,7 +63,7 @@ _HEADS_OF_TREE = """
 _ENTRIES = f"SELECT first_id, blocker, {runs.COLUMNS} FROM line CROSS JOIN runs WHERE runs.id = last_id"
 _IN_ORDER = "ORDER BY line.priority DESC, line.due_at, last_id LIMIT ? OFFSET ?"
 _READY = f"{_ENTRIES} AND awaits IS NULL AND line.queue = ? {_IN_ORDER}"
-_FOR_CONSUMERS = f"{_ENTRIES} AND awaits = 'consumer' AND line.queue = ? {_IN_ORDER}"
+_FOR_CONSUMERS = f"{_ENTRIES} AND awaits = 'consumer' AND line.queue = ?"
 _READY_OF_TREE = f"{_ENTRIES} AND line.root_id = ? AND coalesce(awaits, '') = '' AND line.queue = ? {_IN_ORDER}"
 
 
@@ -94,8 +96,9 @@ def ready(db: Connection, queue: str, root_id: int | None, limit: int, offset: i
     return _entries(rows)
 
 
-def for_consumers(db: Connection, queue: str, limit: int, offset: int) -> list[Entry]:
-    return _entries(db.rows(_FOR_CONSUMERS, queue, limit, offset))
+def for_consumers(db: Connection, queue: str, consumer: Identity, limit: int, offset: int) -> list[Entry]:
+    allowed, values = sharing.allowed(consumer, Right.OPERATE)
+    return _entries(db.rows(f"{_FOR_CONSUMERS}{allowed} {_IN_ORDER}", queue, *values, limit, offset))
 
 
 def _entries(rows: list[Row]) -> list[Entry]:
