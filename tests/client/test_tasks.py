@@ -108,7 +108,7 @@ def test_arguments_and_results_must_be_json(sqlite_site, chores):
     for text in ("{1, 2}", "float('nan')"):
         with pytest.raises(tockd.RunFailed, match="result is not JSON"):
             chores.evaluate.submit(text).result()
-    with pytest.raises(tockd.Invalid, match="missing a required argument: .a."):
+    with pytest.raises(tockd.Invalid, match="missing a required argument: 'a'"):
         chores.add.submit()
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tockd.client.async_handles import AsyncBatch, AsyncMessage, AsyncRun
 from tockd.client.async_lending import lending
-from tockd.client.async_waiting import Waits, off_the_loop
+from tockd.client.async_waiting import Waits, off_the_loop, stepping
 from tockd.client.client import Client, Spec, connect
 from tockd.client.handle import Run
 
@@ -83,10 +83,10 @@ class AsyncClient:
         """It pauses on the loop, not in a request, which would lease a message to a consumer that was cancelled."""
         pause, idle_since = _FIRST_PAUSE, time.monotonic()
         while True:
-            ready = self.blocking.consume(queue, wait=0, **options)
-            while message := await off_the_loop(next, ready, None):
-                yield AsyncMessage(message)
-                pause, idle_since = _FIRST_PAUSE, time.monotonic()
+            with stepping(self.blocking.consume(queue, wait=0, **options)) as next_ready:
+                while message := await next_ready():
+                    yield AsyncMessage(message)
+                    pause, idle_since = _FIRST_PAUSE, time.monotonic()
             if (left := math.inf if wait is None else idle_since + wait - time.monotonic()) <= 0:
                 return
             await asyncio.sleep(min(pause, left))

@@ -5,8 +5,9 @@ import contextlib
 import contextvars
 import functools
 import os
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -35,6 +36,26 @@ async def off_the_loop(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwarg
     """If it is cancelled, a call that has begun still goes on to its end."""
     call = functools.partial(contextvars.copy_context().run, work, *args, **kwargs)
     return await asyncio.get_running_loop().run_in_executor(_threads(os.getpid(), "calls"), call)
+
+
+@contextlib.contextmanager
+def stepping(items: Iterator[T]) -> Iterator[Callable[[], Awaitable[T | None]]]:
+    """Takes a generator's items off the loop. It is closed there too, after any step that a cancel has left going."""
+    busy = threading.Lock()
+
+    def step() -> T | None:
+        with busy:
+            return next(items, None)
+
+    def close() -> None:
+        with busy:
+            getattr(items, "close", lambda: None)()
+
+    try:
+        yield lambda: off_the_loop(step)
+    finally:
+        with contextlib.suppress(RuntimeError):  # the interpreter is ending
+            _threads(os.getpid(), "calls").submit(close)
 
 
 class Waits:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Self
 
+from tockd.client.arguments import fault_in
 from tockd.client.entries import entries_of, own_origin, refuse_while_importing, start_option
 from tockd.client.handle import Run
 from tockd.client.messages import Message, consume
 from tockd.client.transports import open_transport
 from tockd.client.waiting import wait_for
+from tockd.wire.errors import Invalid
 from tockd.wire.local_paths import resolve_paths
 from tockd.wire.spans import from_spans
 
@@ -104,6 +106,9 @@ class Client:
     ) -> list[Run[Any]]:
         """Stores all of them or none. `retry` is how often one is delivered again, as a job's `retry` is written."""
         given = [{**one, "delay": start_option(one["delay"] or 0)} if "delay" in one else dict(one) for one in messages]
+        for position, message in enumerate(given):
+            if fault := fault_in(message.get("data")):
+                raise Invalid.listing([(("messages", position, "data", *fault[0]), fault[1])])
         request = {"queue": queue, "messages": given} | ({} if retry is None else {"retry": retry})
         return self._store("message.publish", request, connection) if given else []
 

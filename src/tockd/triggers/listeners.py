@@ -20,6 +20,7 @@ from tockd.model.identity import SCHEDULER
 from tockd.store.connection import Access
 from tockd.triggers.watches import Watches
 from tockd.wire.errors import Error
+from tockd.wire.failure import ActionFailed
 
 log = logging.getLogger("tockd")
 
@@ -98,7 +99,7 @@ def _listen(client: Client, site: Site | None, listener: dict[str, Any], stop: t
             settings = _with_secrets(listener["settings"], reveal)
             validate_call(config=_CONVERSION)(listen)(fire, stop, **settings)
         except Exception as error:
-            fault = str(error) if isinstance(error, Error) else traceback.format_exc()
+            fault = str(error) if isinstance(error, Error | ActionFailed) else traceback.format_exc()
         if fault is None or time.monotonic() - began > _STEADY_SECONDS:
             backoff = _FIRST_BACKOFF
         if fault is not None:

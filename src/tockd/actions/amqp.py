@@ -1,0 +1,88 @@
+"""Publishes a message to an AMQP 0-9-1 broker, such as RabbitMQ."""
+
+import asyncio
+import contextlib
+import logging
+import uuid
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlsplit
+
+from tockd.wire.failure import ActionFailed
+from tockd.wire.framing import to_json
+
+if TYPE_CHECKING:
+    from aio_pika.abc import AbstractChannel
+
+_PATIENCE = 30.0
+
+
+def publish(
+    url: str,
+    routing_key: str,
+    body: Any,
+    exchange: str = "",
+    password: str | None = None,
+    headers: dict[str, Any] | None = None,
+    message_id: str | None = None,
+    content_type: str | None = None,
+) -> dict[str, str | None]:
+    """Returns once the broker has confirmed that a queue took the message. Text goes as it is, and the rest as JSON."""
+
+    async def send() -> str | None:
+        async with channel_to(url, password) as channel, asyncio.timeout(_PATIENCE):
+            from aio_pika import DeliveryMode, Message
+            from aio_pika.exceptions import PublishError
+
+            message = Message(
+                (body if isinstance(body, str) else to_json(body)).encode(),
+                headers=headers,
+                message_id=message_id or uuid.uuid4().hex,
+                content_type=content_type or ("text/plain" if isinstance(body, str) else "application/json"),
+                delivery_mode=DeliveryMode.PERSISTENT,
+            )
+            target = await channel.get_exchange(exchange) if exchange else channel.default_exchange
+            try:
+                await target.publish(message, routing_key, mandatory=True)
+            except PublishError:
+                through = f'the exchange "{exchange}"' if exchange else "the default exchange"
+                raise ActionFailed(f'no queue takes the routing key "{routing_key}" from {through}') from None
+            return message.message_id
+
+    return {"message_id": asyncio.run(send())}
+
+
+@contextlib.asynccontextmanager
+async def channel_to(url: str, password: str | None) -> AsyncIterator["AbstractChannel"]:
+    """With publisher confirms. Any fault of the broker becomes `ActionFailed`, in words that hold no password."""
+    try:
+        import aio_pika
+        from aiormq.exceptions import AMQPError, ChannelInvalidStateError
+    except ImportError:
+        raise ActionFailed('AMQP needs a driver: install tockd with its "amqp" extra') from None
+    # They would repeat each fault, with a traceback.
+    for library in ("aio_pika", "aiormq"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    address, place = _address(url, password)
+    try:
+        connection = await aio_pika.connect(address, timeout=_PATIENCE, client_properties={"connection_name": "tockd"})
+        async with connection:
+            yield await connection.channel(publisher_confirms=True, on_return_raises=True)
+    except (AMQPError, ChannelInvalidStateError, OSError) as error:
+        cause = "it has not answered in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+        raise ActionFailed(f"the broker at {place}: {cause}") from None
+
+
+def _address(url: str, password: str | None) -> tuple[str, str]:
+    """The URL to connect to, and the part of it that may be shown."""
+    try:
+        parts = urlsplit(url)
+        is_usable = parts.scheme in ("amqp", "amqps") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable or "@" in parts.path + parts.query + parts.fragment:
+        raise ActionFailed('url: wants "amqp://USER@HOST:PORT/VHOST" or "amqps://..."; give the password as "password"')
+    place = parts.netloc.rpartition("@")[2]
+    if password is not None:
+        parts = parts._replace(netloc=f"{parts.username or 'guest'}:{quote(password, safe='')}@{place}")
+    return parts.geturl(), place
