@@ -41,7 +41,7 @@ TYPED = """
         size.options(delay=1).submit("a", trim=True)  # type: ignore[call-arg]
         size.map([1])  # type: ignore[list-item]
         fetch.submit("a")  # type: ignore[arg-type]
-        add.map([1])  # type: ignore[arg-type]
+        add.map([1])  # type: ignore[arg-type, misc]
 """
 NAMED = """
     import tockd
