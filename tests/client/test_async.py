@@ -73,6 +73,12 @@ def test_the_async_client(sqlite_site, monkeypatch, request):
         with pytest.raises(tockd.RunFailed, match="ZeroDivisionError"):
             await bad.result(PATIENCE)
 
+        idle = asyncio.gather(*(anext(client.consume(f"idle-{number}")) for number in range(6)))
+        await asyncio.sleep(0.05)
+        for number in range(6):
+            await client.publish(f"idle-{number}", data=number)
+        assert [message.data for message in await idle] == list(range(6))
+
         await client.publish_many("ahead", [{"data": number} for number in range(3)])
         async with contextlib.aclosing(client.consume("ahead", prefetch=3, lease="1h")) as consumer:
             await (await anext(consumer)).ack()

@@ -1,10 +1,7 @@
 """The Python client for async code: the blocking one, on a few threads, with waits that hold none for long."""
 
-import asyncio
 import functools
-import math
 import os
-import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -18,8 +15,6 @@ if TYPE_CHECKING:
     from tockd.client.tasks import Task
 
 R = TypeVar("R")
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
 
 
 def connect_async(
@@ -80,17 +75,13 @@ class AsyncClient:
         return AsyncRun(await off_the_loop(self.blocking.trigger, job, params, **start), self._waits)
 
     async def consume(self, queue: str, *, wait: float | None = None, **options: Any) -> AsyncIterator[AsyncMessage]:
-        """It pauses on the loop, not in a request, which would lease a message to a consumer that was cancelled."""
-        pause, idle_since = _FIRST_PAUSE, time.monotonic()
+        """It waits apart from leasing, so that a consumer which is cancelled while idle takes no message with it."""
         while True:
             with stepping(self.blocking.consume(queue, wait=0, **options)) as next_ready:
                 while message := await next_ready():
                     yield AsyncMessage(message)
-                    pause, idle_since = _FIRST_PAUSE, time.monotonic()
-            if (left := math.inf if wait is None else idle_since + wait - time.monotonic()) <= 0:
+            if not await self._waits.for_message(queue, wait):
                 return
-            await asyncio.sleep(min(pause, left))
-            pause = min(pause * 2, _LONGEST_PAUSE)
 
     def batch(self, **settings: Any) -> AsyncBatch:
         return AsyncBatch(self.blocking.batch(**settings), self._waits)

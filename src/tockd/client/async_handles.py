@@ -66,8 +66,8 @@ class AsyncMessage:
         self.id, self.queue, self.command = blocking.id, blocking.queue, blocking.command
         self.data, self.priority, self.attempt = blocking.data, blocking.priority, blocking.attempt
 
-    async def ack(self) -> None:
-        await off_the_loop(self.blocking.ack)
+    async def ack(self, *, defer: bool = False) -> None:
+        await off_the_loop(lambda: self.blocking.ack(defer=defer))
 
     async def fail(self, error: object = None, *, retry: bool = True) -> None:
         await off_the_loop(self.blocking.fail, error, retry=retry)

@@ -23,6 +23,7 @@ _THREADS = 16
 # So many waits each have a request of their own, which is answered the moment that the run ends. The rest share one.
 _MOST_OWN_REQUESTS = 4
 _OWN_SECONDS = 0.5
+_LOOK_SECONDS = 0.1  # for a consumer with no request of its own
 _SHARED_SECONDS, _SHARED_SECONDS_FOR_RUN = 0.05, 0.00002
 
 
@@ -36,6 +37,10 @@ async def off_the_loop(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwarg
     """If it is cancelled, a call that has begun still goes on to its end."""
     call = functools.partial(contextvars.copy_context().run, work, *args, **kwargs)
     return await asyncio.get_running_loop().run_in_executor(_threads(os.getpid(), "calls"), call)
+
+
+async def _on_waiting_thread(ask: Callable[..., Any], *arguments: Any) -> Any:
+    return await asyncio.get_running_loop().run_in_executor(_threads(os.getpid(), "waits"), ask, *arguments)
 
 
 @contextlib.contextmanager
@@ -63,10 +68,22 @@ class Waits:
         self._transport = transport
         self._by_loop: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _OfLoop] = weakref.WeakKeyDictionary()
 
-    async def wait(self, ids: list[int] | None, timeout: float | None) -> None:
+    def _here(self) -> "_OfLoop":
         loop = asyncio.get_running_loop()
         if not (waits := self._by_loop.get(loop)):
             waits = self._by_loop[loop] = _OfLoop(self._transport)
+        return waits
+
+    async def for_message(self, queue: str, timeout: float | None) -> bool:
+        """False if none became ready in time."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._here().for_message(queue)
+                return True
+        return False
+
+    async def wait(self, ids: list[int] | None, timeout: float | None) -> None:
+        waits = self._here()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await waits.wait(ids)
@@ -105,8 +122,20 @@ class _OfLoop:
         finally:
             del self._waiters[ended]
 
+    async def for_message(self, queue: str) -> None:
+        ask = functools.partial(_on_waiting_thread, self._transport.call, "message.wait")
+        while True:
+            is_own = self._own_requests < _MOST_OWN_REQUESTS
+            self._own_requests += is_own
+            try:
+                if (await ask({"queue": queue, "seconds": _OWN_SECONDS if is_own else 0}))["ready"]:
+                    return
+            finally:
+                self._own_requests -= is_own
+            await asyncio.sleep(0 if is_own else _LOOK_SECONDS)
+
     async def _ask(self, ids: list[int] | None, seconds: float) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(_threads(os.getpid(), "waits"), self.ask, ids, seconds)
+        return await _on_waiting_thread(self.ask, ids, seconds)
 
     async def _share(self) -> None:
         try:
