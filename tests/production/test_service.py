@@ -123,3 +123,19 @@ def test_completion_in_a_real_bash(sqlite_site):
         os.close(terminal)
         os.close(inner)
     assert site.lines("typed") == list(typed.values())
+
+
+def test_a_journal_of_a_newer_version_is_not_believed(sqlite_site):
+    site = sqlite_site
+    old = site.serve()
+    run = site.client.submit({"dir": str(site.folder), "shell": "echo >> begun; until [ -e go ]; do sleep 0.02; done"})
+    eventually(lambda: site.lines("begun"))
+    old.terminate()
+    old.wait()
+    site.write("go", "")
+    eventually(lambda: not site.processes())
+    for path in filter(Path.is_file, (site.home / "workers").iterdir()):
+        path.write_bytes(path.read_bytes().replace(b'"version":', b'"version":99'))
+    site.serve()
+    assert eventually(lambda: site.client.call("run.show", {"id": run.id})["reason"]) == "lost"
+    assert len(site.lines("begun")) == 1
