@@ -26,6 +26,7 @@ def demo(command: Command) -> int:
     home.mkdir()
     (folder / "config.yaml").rename(home / "config.yaml")
     os.environ.pop("TOCKD_DB", None)  # the user's own site is left alone
+    os.environ.pop("TOCKD_SOCKET", None)
     os.environ["TOCKD_HOME"] = str(home)
 
     local, job_file = LocalTransport(), folder / "sales-reports.yaml"

@@ -9,8 +9,10 @@ from tockd.engine.forecasting.foreseen import Doubt, Foreseen, Need
 from tockd.engine.forecasting.history import History
 from tockd.engine.forecasting.outline import Call, Outline
 from tockd.engine.forecasting.resources import Line, Resources
+from tockd.engine.rights import is_job_hidden
 from tockd.engine.schedules import run_of
 from tockd.engine.transaction import Transaction
+from tockd.model.modes import Right, allows
 from tockd.model.run import Run
 from tockd.model.states import CANCELLED, FAILED, SKIPPED, SUCCEEDED
 from tockd.store import job_dates, jobs, queues
@@ -28,10 +30,12 @@ class Simulation:
     def __init__(self, tx: Transaction, now: int, slots: int, report: Callable[[Foreseen], None]) -> None:
         self.tx = tx
         self.now = now
-        self.jobs = {job.name: job for job in jobs.every(tx.db)}
+        self.jobs = {job.name: job for job in jobs.every(tx.db) if allows(job, tx.caller, Right.READ)}
         self.resources = Resources(tx, slots)
         self.latest: dict[tuple[str, str], Foreseen] = {}  # by job and date: its first success, or else its last run
-        self.followers: dict[str, list[str]] = {name: job_dates.followers(tx.db, name) for name in self.jobs}
+        self.followers: dict[str, list[str]] = {
+            name: [one for one in job_dates.followers(tx.db, name) if one in self.jobs] for name in self.jobs
+        }
         self.followed_until: dict[str, int] = {}  # frequent jobs that were let go: see `sources`
         self.shown_from = now
         self.asked_about: str | None = None
@@ -64,7 +68,9 @@ class Simulation:
 
     def day(self, job: str, date: str) -> job_dates.Day:
         if (job, date) not in self._days:
-            self._days[job, date] = job_dates.get(self.tx.db, job, date)
+            self._days[job, date] = (
+                job_dates.Day() if is_job_hidden(self.tx, self.tx.actor, job) else job_dates.get(self.tx.db, job, date)
+            )
         return self._days[job, date]
 
     def new_run(self, name: str, date: str, due_at: int, cause: str, params: dict[str, str] | None = None) -> Foreseen:

@@ -26,7 +26,7 @@ _FREQUENT = 900 * SECOND
 
 def add_present_runs(simulation: Simulation, notes: list[str]) -> None:
     for state in (RUNNING, WAITING, HELD):
-        found = listings.newest(simulation.tx.db, listings.Filter(state), MAX_PRESENT_RUNS)
+        found = listings.newest(simulation.tx.db, listings.Filter(state, caller=simulation.tx.caller), MAX_PRESENT_RUNS)
         if len(found) == MAX_PRESENT_RUNS:
             notes.append(f"only the newest {MAX_PRESENT_RUNS:,} {state} runs are counted")
         for run in found:
