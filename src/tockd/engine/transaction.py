@@ -10,7 +10,8 @@ from tockd.model.hooks import Hook
 from tockd.model.identity import SCHEDULER, Identity
 from tockd.model.modes import Right, Sharing
 from tockd.model.run import Run
-from tockd.store import events
+from tockd.model.states import FINAL, State
+from tockd.store import endings, events
 from tockd.store.connection import Connection
 from tockd.wire.framing import to_json
 
@@ -52,6 +53,7 @@ class Transaction:
         self.batches_stirred: set[int] = set()  # those that may now be complete
         self.load_taken = 0  # by runs whose claims are not written yet
         self.rate_allows_at: float = math.inf
+        self._endings: list[tuple[endings.Key, int]] = []
         self._changes: list[dict[str, Any]] = []
 
     @property
@@ -72,6 +74,12 @@ class Transaction:
             details["via"] = self.caller.via
         self._changes.append({"what": what, "by": self.actor, **details})
 
+    def count_endings(self, run: Run, state: State, count: int) -> None:
+        """For so many top-level runs like this one, which are about to get `state`."""
+        for one, change in ((run.state, -count), (state, count)):
+            if one in FINAL:
+                self._endings.append(((run.queue, run.job, one), change))
+
     def made_ready(self, priority: int = 0) -> None:
         if self.best_ready is None or priority > self.best_ready:
             self.best_ready = priority
@@ -91,11 +99,11 @@ class Transaction:
 
     @contextmanager
     def _savepoint(self, keep: bool) -> Iterator[None]:
-        changes, effects = len(self._changes), len(self.after_commit)
+        changes, effects, ended = len(self._changes), len(self.after_commit), len(self._endings)
 
         def undo() -> None:
             self.db.execute("ROLLBACK TO request")
-            del self._changes[changes:], self.after_commit[effects:], self.happenings[:]
+            del self._changes[changes:], self.after_commit[effects:], self._endings[ended:], self.happenings[:]
 
         self.db.execute("SAVEPOINT request")
         try:
@@ -111,6 +119,11 @@ class Transaction:
         self.db.execute("RELEASE request")
 
     def write_events(self, holds_lock: bool) -> None:
+        if self._endings:
+            sums: dict[endings.Key, int] = {}
+            for key, change in self._endings:
+                sums[key] = sums.get(key, 0) + change
+            endings.add(self.db, sums)
         if self._changes:
             append = events.append if holds_lock else events.append_unnumbered
             append(self.db, self.now, to_json(self._changes))

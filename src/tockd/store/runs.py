@@ -1,10 +1,12 @@
 """The table of runs, and their earlier attempts."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tockd.model.run import FIELDS, Run, values_of
 from tockd.model.states import RUNNING, State
+from tockd.store import endings
 from tockd.store.connection import Connection, Row
 from tockd.wire.framing import to_json
 
@@ -20,6 +22,8 @@ def insert(db: Connection, like: Run, varying: Mapping[str, Sequence[Any]]) -> N
     """`varying` has at least the ids."""
     pairs = zip(FIELDS, values_of(like), strict=True)
     db.insert_many("runs", {name: value for name, value in pairs if value is not None and name not in varying}, varying)
+    if like.ended_at is not None and not like.parent_id:
+        endings.add(db, {(like.queue, like.job, like.state): len(varying["id"])})
 
 
 def insert_unless_key_is_taken(db: Connection, run: Run) -> bool:
@@ -160,12 +164,14 @@ def earlier_attempts(db: Connection, run_id: int) -> list[dict[str, Any]]:
 
 def delete_finished(db: Connection, ids: Sequence[int], ended_by: int) -> list[Row]:
     """Deletes them with all their steps. Returns the id, attempt count and kind of every row that went."""
-    deleted = level = db.rows(
+    whole = db.rows(
         """DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?)) AND ended_at <= ?
-        RETURNING id, attempt, kind""",
+        RETURNING id, attempt, kind, queue, job, state""",
         to_json(ids),
         ended_by,
     )
+    endings.add(db, {key: -gone for key, gone in Counter(row[3:] for row in whole).items()})
+    deleted = level = [row[:3] for row in whole]
     while level := db.rows(
         """DELETE FROM runs WHERE parent_id IS NOT NULL AND parent_id IN (SELECT value FROM json_each(?))
         RETURNING id, attempt, kind""",

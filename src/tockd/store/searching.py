@@ -7,7 +7,7 @@ from tockd.store import listings
 from tockd.store.connection import Connection
 from tockd.store.listings import Filter, Term
 
-MOST_EXAMINED = 20_000
+MOST_EXAMINED = 10_000
 _SMALL_RANGE = 200
 # Ids follow time only roughly, as a transaction reads the time before it takes its ids.
 _SLACK = 600 * 1_000_000

@@ -24,7 +24,18 @@ CREATE INDEX tokens_by_owner ON tokens (owner);
 
 -- Only runs that someone may not see are in these, so a plain run pays for neither.
 CREATE INDEX hidden_runs ON runs (id, mode, owner, owner_group) WHERE mode < 4;
-CREATE INDEX hidden_runs_by_state ON runs (state, queue, mode, owner, owner_group) WHERE mode < 4;
+CREATE INDEX hidden_runs_by_state ON runs (state, queue, job, mode, owner, owner_group) WHERE mode < 4;
+
+-- The count of ended top-level runs. A turn writes each row that it changes once, however many runs end in it.
+CREATE TABLE endings (
+    queue TEXT NOT NULL,
+    job   TEXT NOT NULL, -- empty for runs of no stored job
+    state TEXT NOT NULL,
+    runs  INTEGER NOT NULL,
+    PRIMARY KEY (queue, job, state)
+) WITHOUT ROWID;
+INSERT INTO endings SELECT queue, coalesce(job, ''), state, count(*) FROM runs
+    WHERE parent_id IS NULL AND ended_at IS NOT NULL GROUP BY 1, 2, 3;
 
 -- Who may use a secret; and who could see a job or variable that has been removed, whose history must stay as hidden.
 CREATE TABLE sharings (
