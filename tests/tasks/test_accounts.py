@@ -73,7 +73,8 @@ def shared(accounts, monkeypatch):
         site.client = tockd.connect()
         for account in accounts:
             site.client.call("user.add", {"name": account.pw_name, "role": "author", "account": account.pw_name})
-        site.write("home/config.yaml", json.dumps({"account_files": f"{folder}/lent"}))
+        smtp = {"outbox": f"{folder}/outbox", "from": "tockd@example.org"}
+        site.write("home/config.yaml", json.dumps({"account_files": f"{folder}/lent", "smtp": smtp}))
         site.write("app.py", APP)
         scheduler = site.spawn("serve", "--slots", "2")
         eventually(lambda: (folder / "tockd.sock").exists() or scheduler.poll() is not None, 20)
@@ -103,6 +104,8 @@ def submit_as(site, account, *specs):
 
 def test_each_job_runs_as_its_owner_and_reaches_only_its_own(shared, accounts):
     site, (ann, bob) = shared, accounts
+    (outbox := site.folder / "outbox").mkdir()
+    os.chown(outbox, ann.pw_uid, ann.pw_gid)
     identify = {"shell": '#!/bin/sh\necho $(id -un) $(id -Gn) $USER $HOME > /dev/stdout; tockd note data file "$0"'}
     for account, groups in ((ann, ann.pw_name), (bob, f"{bob.pw_name} {ann.pw_name}")):
         (run,) = submit_as(site, account, identify)
@@ -144,6 +147,10 @@ def test_each_job_runs_as_its_owner_and_reaches_only_its_own(shared, accounts):
     assert exported.stat().st_uid == ann.pw_uid
     site.tockd("rm", flow.id)
     eventually(lambda: not exported.parent.exists(), 10)
+
+    hook = {"on": "succeeded", "mail": {"to": "ops@example.org", "subject": "done"}}
+    submit_as(site, ann, {"shell": "true", "hooks": [hook]})
+    assert eventually(lambda: list(outbox.glob("*.eml")), 10)[0].stat().st_uid == ann.pw_uid
 
     batch = """
 client.apply({"name": "report", "python": "app:report"})

@@ -67,7 +67,7 @@ def _launch(tx: Transaction, definition: Definition, node: Node, scope: Scope, a
     queue = site.settings.queue(scope.run.queue or "" if node.action == "python" else "")
     if queue.dir:
         scope.folder = queue.dir
-    elif account and not settings.dirs:
+    elif account and settings.dirs in ((), (site.home.path,)):  # the latter is where hooks run
         scope.folder = account.home if os.path.isdir(account.home) else "/"
     env = _environment(site, definition.sealed_environment, account)
     if queue.env:

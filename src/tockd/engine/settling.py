@@ -33,8 +33,6 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
         return
     if (masker := tx.site.vault.masker) and _mask(masker, list(outcomes.values())):
         report.worker.retiring = True  # its journal holds the secret, and goes with it
-    for outcome in outcomes.values() if pool.clock_is_moved else ():
-        outcome[1:3] = tx.now - (outcome[2] - outcome[1]), tx.now
     if claim.load:
         tx.stirred.add((LOAD, ""))
     given_back = []
@@ -51,6 +49,9 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
         pool.release(report.worker)
     if report.worker.flavour:
         pool.pace.observe(lot.run.definition, list(outcomes.values()), cut_short=bool(report.holding))
+    if pool.clock_is_moved:
+        for outcome in outcomes.values():
+            outcome[1] = outcome[2] = tx.now
     if given_back:
         _give_back(tx, lot.part(given_back), requests)
     said = {int(run_id): text for run_id, text in report.said.items()} if report.said else {}
