@@ -1,6 +1,7 @@
 """Submits inside an application's own PostgreSQL transaction."""
 
 import asyncio
+import contextlib
 import shutil
 import socket
 import subprocess
@@ -192,6 +193,25 @@ def test_sqlalchemy_django_and_async(site):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=PATIENCE)
     assert done.stdout == "kept autocommit handed on\n", done.stderr
     assert client.count(queue="django") == 2
+
+
+def test_a_remote_clients_runs_are_its_users(site):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    token = site.tockd("token", "create", "app", "--role", "operator").stdout.strip()
+    site.serve("--listen", address)
+    with tockd.connect(f"http://{address}", token=token) as remote, psycopg.connect(site.url) as db:
+
+        def answers():
+            with contextlib.suppress(tockd.Unreachable):
+                return remote.count() == 0
+
+        eventually(answers)
+        message = remote.publish("mail", connection=db)
+        with pytest.raises(tockd.Forbidden, match="needs the role author"):
+            remote.submit(JOB, connection=db)
+        db.commit()
+        assert message.owner == "app"
 
 
 def test_a_site_on_sqlite_refuses(sqlite_site, postgres):

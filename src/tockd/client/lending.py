@@ -1,10 +1,10 @@
 """Calls an operation inside an application's own PostgreSQL transaction."""
 
 import json
-import os
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tockd.model.identity import Identity
 from tockd.wire.errors import Invalid, Unreachable
 from tockd.wire.framing import to_json
 from tockd.wire.home import Home
@@ -22,7 +22,7 @@ class Loan(NamedTuple):
 
 
 class Lender:
-    """The operation runs in this process. The transport is asked only which database is the site's."""
+    """The operation runs in this process. The transport is asked only for the site's database and the caller's name."""
 
     def __init__(self, transport: "Transport") -> None:
         self._transport = transport
@@ -31,7 +31,6 @@ class Lender:
 
     def call(self, connection: Any, operation: str, request: Any) -> Any:
         from tockd.ops.dispatch import dispatch
-        from tockd.ops.service import identify
         from tockd.store.lent import LentConnection, LentDatabase
 
         try:
@@ -41,7 +40,7 @@ class Lender:
         loan = connection if isinstance(connection, Loan) else _borrow(connection)
         token = LentDatabase.lent.set(LentConnection(*loan))
         try:
-            return dispatch(self._service, identify(os.geteuid()), operation, payload)
+            return dispatch(self._service, self._caller, operation, payload)
         finally:
             LentDatabase.lent.reset(token)
 
@@ -53,6 +52,8 @@ class Lender:
             raise Invalid('"connection" needs the runs to be in that PostgreSQL database, and this site is on SQLite')
         if store["format"] != (known := len(migrations())):
             raise Unreachable(f"the store has format {store['format']}, and this tockd writes {known}: use one version")
+        caller = store["caller"]
+        self._caller = Identity(caller["name"], caller["role"], frozenset(caller["groups"]), "own transaction")
         return str(store["identity"])
 
     def _is_ours(self, identity: str) -> bool:
