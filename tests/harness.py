@@ -8,13 +8,13 @@ import subprocess
 import sys
 import textwrap
 import time
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 
 import tockd
-from tockd.node.node import in_background, scheduler
+from tockd.testing import Clock as Clock
+from tockd.testing import serving_on
 from tockd.wire.home import Home
 
 TOCKD = str(Path(sys.executable).with_name("tockd"))
@@ -42,27 +42,6 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
-
-
-class Clock:
-    """The time of a scheduler that runs inside the test."""
-
-    def __init__(self, start):
-        self.engine = None
-        self.set(start)
-
-    def __call__(self):
-        return self.now
-
-    def set(self, rfc3339):
-        self.now = round(datetime.fromisoformat(rfc3339).timestamp() * 1e6)
-        self.advance(0)
-
-    def advance(self, seconds):
-        """Returns after the scheduler, if it is up, has seen the new time."""
-        self.now += round(seconds * 1e6)
-        if self.engine:
-            self.engine.turn_now()
 
 
 class ScratchSite:
@@ -134,16 +113,9 @@ class ScratchSite:
         eventually(answers)
         return process
 
-    @contextlib.contextmanager
     def serving_on(self, clock, slots=None):
         """A scheduler inside the test, on a clock that the test moves. Its workers are real."""
-        with scheduler(Home(self.home), self.url, slots, clock=clock) as engine, in_background(engine):
-            clock.engine = engine
-            try:
-                engine.turn_now()
-                yield engine
-            finally:
-                clock.engine = None
+        return serving_on(clock, Home(self.home), self.url, slots)
 
     def processes(self):
         """The living processes that this site has given rise to: schedulers, keepers, workers and jobs."""

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_JOB_KEYS = ("name", "queue", "priority", "timeout", "retry", "lock", "wait_for")
+_JOB_KEYS = ("name", "queue", "priority", "timeout", "retry", "lock", "wait_for", "mode", "group")
 _OWN_OPTIONS = {f"--{key}".replace("_", "-") for key in (*_JOB_KEYS, *START_KEYS, "set", "json")}
 
 
@@ -34,6 +34,8 @@ def submit(command: Command) -> None:
     command.add_argument("--lock", metavar="NAME", action="append", help="run only while no other run has this lock")
     command.add_argument("--wait-for", metavar="COND", action="append", help='not until this holds: "feed = Yes"')
     command.add_argument("--set", metavar="STAGE:ASSIGNMENT", action="append", help='such as "succeeded:sent += 1"')
+    command.add_argument("--mode", help='who else may see or control it: private, or such as "group=read"')
+    command.add_argument("--group", help="the group that the mode speaks of")
     command.add_argument("--key", help="a second submit with the same key returns the first run")
     command.add_argument("--from", dest="file", metavar="FILE", help='JSON Lines, one job a line ("-": standard input)')
     command.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)

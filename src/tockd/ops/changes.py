@@ -8,6 +8,7 @@ from pydantic import Field
 from tockd.engine.mailbox import variable_named
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import RunId, Shape
+from tockd.model.modes import Right, allows
 from tockd.model.states import FINAL, State
 from tockd.model.variables import NameOfVariable
 from tockd.ops.lookup import run_with
@@ -57,7 +58,7 @@ def watch_variable(call: Call, request: WatchVariable) -> Any:
 
     def version(tx: Transaction) -> int:
         row = variables.one(tx.db, request.name)
-        return row[4] if row else 0  # the time of its last change
+        return row.changed_at if row and allows(row, call.caller, Right.READ) else 0
 
     def view(tx: Transaction) -> dict[str, Any]:
         try:
@@ -68,8 +69,7 @@ def watch_variable(call: Call, request: WatchVariable) -> Any:
     first = call.transact(Access.READ, view)
     seen = first["version"] if request.version is None else request.version
     if first["version"] == seen:
-        stored = call.service.read(version) if seen == 0 else seen  # it may exist, and be hidden from this caller
         until, subject = time.monotonic() + request.seconds, variable_named(request.name)
-        wait_until(call.service, subject, until, lambda tx: version(tx) != stored, pinned={"version": seen})
+        wait_until(call.service, subject, until, lambda tx: version(tx) != seen, pinned={"version": seen})
     last = call.transact(Access.READ, view)
     return last | {"changed": last["version"] != seen}

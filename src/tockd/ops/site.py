@@ -1,7 +1,6 @@
 """Operations on the site as a whole: its queues, its event log and its scheduler."""
 
 import contextlib
-import json
 import os
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, QueueLimit, Rate, RunId, Shape, Text
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.states import HELD, RUNNING, WAITING
+from tockd.ops.event_access import visible_events
 from tockd.ops.registry import Nothing, operation
 from tockd.ops.service import Call
 from tockd.ops.views import time_view
@@ -26,9 +26,13 @@ from tockd.wire.machine import this_machine
 def list_queues(tx: Transaction, request: Nothing) -> Any:
     switches = queues.every(tx.db)
     names = {DEFAULT_QUEUE, *switches, *tx.site.settings.queues, *listings.queues_in_use(tx.db)}
+    hidden = listings.hidden_counts(tx.db, tx.caller, (RUNNING, WAITING, HELD))
     return [
         _queue_view(tx, name, switches.get(name, QueueSwitches()))
-        | {state: runs.count_in_queue(tx.db, name, state) for state in (RUNNING, WAITING, HELD)}
+        | {
+            state: runs.count_in_queue(tx.db, name, state) - hidden.get((name, state), 0)
+            for state in (RUNNING, WAITING, HELD)
+        }
         for name in sorted(names)
     ]
 
@@ -69,11 +73,12 @@ class EventPage(Shape):
 def list_events(tx: Transaction, request: EventPage) -> Any:
     """Oldest first. The changes of one transaction share a `seq`, and `limit` counts transactions."""
     after = events.last_seq(tx.db) - request.limit if request.after is None else request.after
-    return [
-        {"seq": seq, "at": time_view(at), **change}
-        for seq, at, changes in events.after(tx.db, after, request.limit)
-        for change in json.loads(changes)
-    ]
+    while rows := events.after(tx.db, after, request.limit):
+        # An empty page would look like the end to one who follows, and may be only a stretch of hidden events.
+        if (shown := visible_events(tx, rows)) or request.after is None:
+            return shown
+        after = rows[-1][0]
+    return []
 
 
 @operation("site.status", "GET /status", "viewer", None)

@@ -11,12 +11,14 @@ from pydantic import Field
 from tockd.engine.mailbox import Subject
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, RunId, Shape
-from tockd.model.identity import SCHEDULER
+from tockd.model.identity import SCHEDULER, Identity
+from tockd.model.modes import Right, allows
 from tockd.model.states import FINAL, SUCCEEDED
+from tockd.ops.access import require_runs
 from tockd.ops.lookup import no_such_run
 from tockd.ops.registry import operation
 from tockd.ops.service import Call, Service
-from tockd.store import claims, line, runs
+from tockd.store import claims, line, runs, sharing
 from tockd.store.connection import Access
 from tockd.wire.errors import Conflict
 
@@ -56,8 +58,10 @@ def wait(call: Call, request: Wait) -> Any:
     """
     service, until = call.service, time.monotonic() + request.seconds
     engine = service.engine if service.engine and request.worker in service.engine.pool.names else None
+    if request.ids and not call.caller.is_admin:
+        call.transact(Access.READ, lambda tx: require_runs(tx, request.ids or ()))
     if (worker := request.worker) and (awaited := request.ids):
-        service.transact(Access.WRITE, SCHEDULER, lambda tx: _make_part_of_caller(tx, worker, awaited))
+        service.transact(Access.WRITE, SCHEDULER, lambda tx: _make_part_of_caller(tx, call.caller, worker, awaited))
     if request.ids is None:
         if engine:
             raise Conflict("a run cannot wait until nothing is running, because it is running itself")
@@ -75,8 +79,10 @@ def wait(call: Call, request: Wait) -> Any:
         raise
 
 
-def _make_part_of_caller(tx: Transaction, worker: str, ids: list[int]) -> None:
+def _make_part_of_caller(tx: Transaction, caller: Identity, worker: str, ids: list[int]) -> None:
     """What a run waits for goes first, or its slot would go to one more that waits. A lone engine drives it too."""
+    if not caller.is_admin:
+        ids = [run_id for run_id, found in sharing.of_runs(tx.db, ids).items() if allows(found, caller, Right.CHANGE)]
     for claim in claims.of_home(tx.db, tx.site.home_id):
         if claim.worker == worker:
             runs.set_driver(tx.db, ids, claim.root_id)
