@@ -28,6 +28,8 @@ def transition(tx: Transaction, lot: Lot, state: State, varying: Varying | None 
         if "ended_at" not in varying:
             changes["ended_at"] = tx.now
     had_ended = run.state in FINAL
+    if not run.parent_id:
+        tx.count_endings(run, state, len(lot.ids))
     update(tx, lot, varying, state=state, **changes)
     announce(tx, lot)
     if run.batch_id and (had_ended or state in FINAL):
