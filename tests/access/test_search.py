@@ -1,6 +1,12 @@
 """Finding runs by name, owner, date and time."""
 
+import itertools
+
+import pytest
+from harness import eventually
+
 from tockd.store import searching
+from tockd.wire.errors import NotFound
 
 
 def test_pages_of_a_search_add_up_to_every_match(team, monkeypatch):
@@ -36,3 +42,25 @@ def test_pages_of_a_search_add_up_to_every_match(team, monkeypatch):
     assert found(ended_since="today") == [every[1]["id"], every[-1]["id"]]
     assert [run["id"] for run in team.site.json("ls", "--date", "2027-03-02", "--limit", 7)] == second_day[:7]
     assert team.site.tockd("ls", "--owner", "ada", "--count").stdout == "24\n"
+
+
+def test_counts_agree_with_listings_through_every_kind_of_ending(team):
+    admin, ada = team.admin, team.add("ada", "author")
+    admin.apply(name="tick", schedule={"cron": "*/10 * * * *", "missed": "skip"}, shell="true", mode="private")
+    ada.apply(name="flow", queue="other", keep={"succeeded": "1m"}, steps=[{"shell": "true"}, {"shell": "true"}])
+    admin("run.submit", entries=[{"job": {"python": "os:getpid", "on_lost": "retry"}, "count": 30}])
+    ada.ended(ada("job.trigger", name="flow")["id"])
+    marked, resumed, removed = (ada.ran(shell="false")["id"] for _ in range(3))
+    held = ada.submit(shell="true", hold=True)
+    ada("run.mark", id=marked, state="succeeded")
+    ada("run.resume", id=resumed)
+    ada("run.remove", ids=[removed, ada.submit(shell="true", hold=True)])
+    with pytest.raises(NotFound):
+        ada("run.cancel", ids=[held, 9999])
+    team.clock.advance(3600)
+    admin("run.wait", seconds=20)
+    eventually(lambda: not admin("run.list", job="flow"))
+    states = (None, "succeeded", "failed", "skipped", "cancelled", "held")
+    for who, state, more in itertools.product((admin, ada), states, ({}, {"job": "tick"}, {"queue": "other"})):
+        assert who("run.count", state=state, **more) == len(who("run.list", state=state, limit=99, **more))
+    assert (admin("run.count"), ada("run.count")) == (39, 33)

@@ -7,8 +7,8 @@ from typing import Any
 from tockd.model.identity import Identity
 from tockd.model.modes import Right
 from tockd.model.run import Run
-from tockd.model.states import TRANSITIONS, State
-from tockd.store import runs, sharing
+from tockd.model.states import FINAL, TRANSITIONS, State
+from tockd.store import endings, runs, sharing
 from tockd.store.connection import Connection, Row
 
 Term = tuple[str, list[Any]]  # SQL to add to a WHERE, and its values
@@ -62,13 +62,23 @@ def queues_in_use(db: Connection) -> list[str]:
 
 
 def count(db: Connection, which: Filter) -> int:
-    """A row is read only for a job's runs, and only if there are hidden ones among them."""
-    caller = which.caller
-    hidden = hidden_counts(db, caller, [which.state] if which.state else list(TRANSITIONS)) if caller else {}
-    if hidden and (which.job or which.before or which.after or which.messages_only):
-        return sum(row[0] for row in which.for_each_range(db, "count(*)", which.rest))
-    ranges = which.for_each_range(db, "count(*)", replace(which, caller=None).rest)
-    return sum(total - hidden.get((name, state), 0) for total, name, state in ranges)
+    """Ended runs are counted already. Only a part of the history has to be walked for."""
+    if which.before is not None or which.after or which.messages_only:
+        return _walk(db, which)
+    states = [which.state] if which.state else list(TRANSITIONS)
+    total = endings.count(db, which.queue, which.job, which.state)
+    total += sum(_walk(db, replace(which, state=state, caller=None)) for state in states if state not in FINAL)
+    if which.caller and not which.caller.is_admin:
+        denied, values = sharing.denied(which.caller)
+        for column, value in (("queue", which.queue), ("job", which.job)):
+            if value:  # in a spelling that keeps the planner to the index of hidden runs
+                denied, values = f"{denied} AND {column} || '' = ?", [*values, value]
+        total -= db.value(f"SELECT count(*) FROM runs WHERE {_in_states(states)} AND {denied}", *states, *values)
+    return total
+
+
+def _walk(db: Connection, which: Filter) -> int:
+    return sum(row[0] for row in which.for_each_range(db, "count(*)", which.rest))
 
 
 def hidden_counts(db: Connection, caller: Identity, states: Sequence[str]) -> dict[tuple[str, str], int]:
@@ -76,9 +86,12 @@ def hidden_counts(db: Connection, caller: Identity, states: Sequence[str]) -> di
     if caller.is_admin:
         return {}
     denied, values = sharing.denied(caller)
-    sql = f"""SELECT state, queue, count(*) FROM runs WHERE state IN ({", ".join("?" * len(states))}) AND {denied}
-        GROUP BY state, queue"""
+    sql = f"SELECT state, queue, count(*) FROM runs WHERE {_in_states(states)} AND {denied} GROUP BY state, queue"
     return {(queue, state): total for state, queue, total in db.rows(sql, *states, *values)}
+
+
+def _in_states(states: Sequence[str]) -> str:
+    return f"state IN ({', '.join('?' * len(states))})"
 
 
 def newest(db: Connection, which: Filter, limit: int, more: Term = ("", [])) -> list[Run]:
