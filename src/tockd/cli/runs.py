@@ -88,7 +88,9 @@ def _sections(run: View) -> Iterator[str]:
             "mode": run["mode"] if run["mode"] != "shared" else None,
             "started": local_time(run["started_at"]),
             "took": took(run),
+            "progress": run["progress"] and _progress(**run["progress"]),
             "exit code": run["exit_code"],
+            "data": _brief(run["data"]) if run["data"] else None,
             "result": None if run["result"] is None else _brief(run["result"]),
         }
     )
@@ -99,6 +101,10 @@ def _sections(run: View) -> Iterator[str]:
         yield table(("ATTEMPT", "STATE", "STARTED", "TOOK"), rows)
     if remarks := "\n".join(_remarks(run, "")):
         yield remarks
+
+
+def _progress(done: float, total: float | None, text: str | None) -> str:
+    return f"{done:,}" + (f" of {total:,} ({done / total:.0%})" if total else "") + (f": {text}" if text else "")
 
 
 def _steps_shown(group: View) -> list[View]:
