@@ -59,6 +59,10 @@ COMMANDS = {
         "secret": ("secrets", "store, list or remove secrets"),
         "events": ("events", "print the log of changes"),
     },
+    "Other systems": {
+        "import": ("importing", "print job files for a crontab, an XML schedule, or a ubq or Aspire file"),
+        "nql": ("nql", "carry out a Sushee NQL query"),
+    },
     "Administration": {
         "user": ("users", "add, change, list or remove users"),
         "token": ("tokens", "create, list or revoke tokens"),
@@ -70,6 +74,7 @@ COMMANDS = {
         "completion": ("completion", "print a script that completes commands in a shell"),
     },
 }
+_FUNCTIONS = {"import": "import_"}
 
 
 def main() -> int:
@@ -109,7 +114,7 @@ def _run(argv: list[str]) -> int:
 
     module, summary = commands[argv[0]]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    handler = getattr(__import__(f"tockd.cli.{module}", fromlist=[argv[0]]), argv[0])
+    handler = getattr(__import__(f"tockd.cli.{module}", fromlist=[argv[0]]), _FUNCTIONS.get(argv[0], argv[0]))
     return handler(Command(argv[0], summary, argv[1:])) or 0
 
 
