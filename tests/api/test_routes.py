@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import socket
@@ -130,6 +131,12 @@ def test_limits_are_kept_and_stalled_clients_hold_up_no_one(served):
         assert line.recv(12) == b"HTTP/1.1 413"
     with raw(served, "GET /healthz HTTP/1.1\nX: " + "x" * 70_000) as line:
         assert line.recv(12) == b"HTTP/1.1 431"
+    assert served.http.post("/runs", content=iter([b" " * 2**20] * 33)).status_code == 413
+    chunked = "POST /api/v1/runs HTTP/1.1\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n"
+    with contextlib.ExitStack() as stalled:
+        for _ in range(6):
+            stalled.enter_context(raw(served, chunked))
+        assert served.http.post("/runs", content=iter([b" " * 2**20, b'{"shell": "true"}'])).status_code == 201
     loud = served.submit(shell="head -c 60000000 /dev/zero")
     served.ended(loud)
 
@@ -167,6 +174,19 @@ def test_many_wait_without_a_thread_each(served):
     with raw(served, "GET /api/v1/variables/go/wait HTTP/1.1\n\r\n"):
         eventually(lambda: waiters() == "1.0")
     eventually(lambda: waiters() == "0.0", 10)
+
+
+def test_a_stream_leaves_out_what_is_private_and_ends_with_its_token(served):
+    viewer = served.client_with(served.new_token("onlooker", "viewer"))
+    with viewer.stream("GET", "/events") as stream:
+        events = events_of(stream.iter_lines())
+        private = served.submit(shell="true", hold=True, mode="private")
+        public = served.submit(shell="true", hold=True)
+        assert [change["runs"] for change in next(events)["data"]["changes"]] == [[[public, public]]]
+        for path in ("log", "wait"):
+            problem(viewer.get(f"/runs/{private}/{path}"), 404)
+        served.call("token.revoke", {"name": "onlooker"})
+        assert list(events) == []
 
 
 def test_keys_and_events_on_each_store(site, serve):

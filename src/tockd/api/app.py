@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from tockd.api import events, logs, monitoring, operations, submitting, webhooks
 from tockd.api.endpoint import API, Endpoint, Handler
@@ -28,7 +28,6 @@ _OWN_HANDLERS: dict[str, Handler] = {"run.submit": submitting.submit, "run.log":
 def build_app(gateway: Gateway) -> FastAPI:
     """Other parts add their routes to it, and reach the operations through `app.state.gateway`."""
     handlers: dict[str, dict[str, Handler]] = {
-        f"{API}/runs": {},  # routes are tried in order, and these two are the busiest
         f"{API}/operations/{{operation}}": {"POST": operations.by_name},
         f"{API}/runs/bulk": {"POST": submitting.submit_many},
         f"{API}/jobs/{{name}}/webhook": {"POST": webhooks.webhook},
@@ -43,6 +42,10 @@ def build_app(gateway: Gateway) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.gateway = gateway
     app.router.routes += [Route(path, Endpoint(gateway, one), methods=list(one)) for path, one in handlers.items()]
+    # The busiest requests go round the framework's layers, which would add a sixth to the cost of a submit.
+    by_name = Endpoint(gateway, {"POST": operations.by_name})
+    app.state.shortcuts = {f"{API}/operations/{name}": (by_name, {"operation": name}) for name in OPERATIONS}
+    app.state.shortcuts[f"{API}/runs"] = Endpoint(gateway, handlers[f"{API}/runs"]), {}
     app.add_exception_handler(HTTPException, _no_route)
     app.add_exception_handler(Error, _problem)
     return app
@@ -69,8 +72,9 @@ async def _problem(request: Request, error: Exception) -> Response:
 class Front:
     """Refuses a foreign Host, by which a web page could reach a server on loopback, and settles the path."""
 
-    def __init__(self, app: ASGIApp, hosts: Sequence[str], any_address: bool, prefix: str) -> None:
+    def __init__(self, app: FastAPI, hosts: Sequence[str], any_address: bool, prefix: str) -> None:
         self._app = app
+        self._shortcuts = app.state.shortcuts
         self._hosts = [host.lower() for host in hosts]
         self._any_address = any_address
         self._prefix = prefix
@@ -92,7 +96,11 @@ class Front:
             scope["root_path"] = self._prefix
             if not f"{scope['path']}/".startswith(f"{self._prefix}/"):
                 scope["path"] = self._prefix + scope["path"]
-        await self._app(scope, receive, send)
+        if scope["method"] == "POST" and (shortcut := self._shortcuts.get(scope["path"][len(self._prefix) :])):
+            endpoint, scope["path_params"] = shortcut
+            await endpoint(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
 
     def _names_this_server(self, header: bytes) -> bool:
         text = header.decode("latin-1").lower()

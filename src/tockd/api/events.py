@@ -62,7 +62,6 @@ async def _page(gateway: Gateway, caller: Identity, after: int) -> tuple[str, in
     """What to send, how far that goes, and whether more is ready."""
 
     def finish(tx: Transaction, changes: list[dict[str, Any]]) -> tuple[str, int, bool]:
-        # The bounds may be newer than the page on PostgreSQL, so they are used only where that cannot lose an event.
         first, last = stored.first_seq(tx.db), stored.last_seq(tx.db)
         if after + 1 < first or after > last:
             resume = first - 1 if after < first else last
@@ -72,10 +71,11 @@ async def _page(gateway: Gateway, caller: Identity, after: int) -> tuple[str, in
         for change in changes:
             seq, at = change.pop("seq"), change.pop("at")
             by_seq.setdefault(seq, {"seq": seq, "at": at, "changes": []})["changes"].append(change)
-        reached = max(min(after + _PAGE, known), *by_seq, after)
+        reached = max(by_seq, default=max(known, after))  # an empty page: all that was there is hidden
         text = "".join(f"id: {seq}\ndata: {to_json(event)}\n\n" for seq, event in by_seq.items())
         return text, reached, reached < last
 
+    # Before the page, since on PostgreSQL a later statement can see events that the page did not.
     known = await asyncio.to_thread(gateway.service.read, lambda tx: stored.last_seq(tx.db))
     page: tuple[str, int, bool] = await gateway.call(
         caller, "event.list", {"after": after, "limit": _PAGE}, finish=finish

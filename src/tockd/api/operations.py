@@ -31,8 +31,7 @@ async def perform(
 ) -> Any:
     """Nothing of a body is read before its sender is known."""
     caller = await gateway.caller(request)
-    with _bodies.room_for(request):
-        body = await _bodies.read(request)
+    async with _bodies.of(request) as body:
 
         def read() -> Any:
             return to_payload(parse_json(body, raw_bytes_allowed) if body else None)

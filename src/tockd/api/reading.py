@@ -5,7 +5,7 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from typing import Any, get_args, get_origin
 from urllib.parse import unquote
 
@@ -31,38 +31,40 @@ class Bodies:
         self._limit = limit
         self._room = room
 
-    @contextlib.contextmanager
-    def room_for(self, request: Request) -> Iterator[None]:
-        declared = request.headers.get("content-length")
-        size = int(declared) if declared else self._limit if "transfer-encoding" in request.headers else 0
-        if size > self._limit:
+    @contextlib.asynccontextmanager
+    async def of(self, request: Request) -> AsyncIterator[bytes]:
+        """Room is taken as bytes arrive, so a sender who only announces a large body takes none."""
+        if int(request.headers.get("content-length") or 0) > self._limit:
             raise self._too_large()
-        taken = size if size > SMALL_BODY_BYTES else 0
-        if taken > self._room:
-            raise Unreachable("too many large requests are in hand; try again in a moment")
-        self._room -= taken
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise Refused(415, "Content-Encoding: a body is sent as it is, not compressed")
+        parts: list[bytes] = []
+        size = taken = 0
         try:
-            yield
+            try:
+                async with asyncio.timeout(_BODY_SECONDS):
+                    more = True
+                    while more:
+                        if (message := await request.receive())["type"] != "http.request":
+                            raise ClientDisconnect
+                        parts.append(message.get("body", b""))
+                        size, more = size + len(parts[-1]), message.get("more_body", False)
+                        if size > SMALL_BODY_BYTES:
+                            self._take(size - taken, size)
+                            taken = size
+            except TimeoutError:
+                raise Refused(408, f"the body has not come in {_BODY_SECONDS} s", {"connection": "close"}) from None
+            parts = [b"".join(parts)]
+            yield parts[0]
         finally:
             self._room += taken
 
-    async def read(self, request: Request) -> bytes:
-        if request.headers.get("content-encoding", "identity") != "identity":
-            raise Refused(415, "Content-Encoding: a body is sent as it is, not compressed")
-        parts, size = [], 0
-        try:
-            async with asyncio.timeout(_BODY_SECONDS):
-                while True:
-                    message = await request.receive()
-                    if message["type"] != "http.request":
-                        raise ClientDisconnect
-                    parts.append(message.get("body", b""))
-                    if (size := size + len(parts[-1])) > self._limit:
-                        raise self._too_large()
-                    if not message.get("more_body"):
-                        return b"".join(parts)
-        except TimeoutError:
-            raise Refused(408, f"the body has not come in {_BODY_SECONDS} seconds", {"connection": "close"}) from None
+    def _take(self, more: int, size: int) -> None:
+        if size > self._limit:
+            raise self._too_large()
+        if more > self._room:
+            raise Unreachable("too many large requests are in hand; try again in a moment")
+        self._room -= more
 
     def _too_large(self) -> Refused:
         return Refused(413, f"the body is over the limit of {self._limit >> 20} MB; send it in parts")
@@ -84,7 +86,7 @@ _decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 def parse_json(body: bytes, raw_bytes_allowed: bool = False) -> Any:
     """`raw_bytes_allowed` lets through the halves of surrogate pairs in which Python keeps a file name's odd bytes."""
     try:
-        text = body.decode("utf-8-sig")
+        text = body.decode().removeprefix("\ufeff")
         try:
             value, suspect = _decode(text), not raw_bytes_allowed and bool(_SURROGATE_ESCAPE.search(body))
         except _Suspect:

@@ -29,8 +29,8 @@ async def webhook(gateway: Gateway, request: Request) -> Response:
         reply = deliver(gateway.service, name, delivery, data, address_of(request))
         return json_reply(reply, 200 if reply["duplicate"] else 201)
 
-    with _bodies.room_for(request):
-        return await asyncio.to_thread(receive, await _bodies.read(request))
+    async with _bodies.of(request) as body:
+        return await asyncio.to_thread(receive, body)
 
 
 def _data(body: bytes, content_type: str) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
+from tockd.wire.errors import Forbidden
 from tockd.wire.machine import this_machine
 
 TYPE_CHECKING = False
@@ -25,9 +26,12 @@ class Luggage:
         self._is_here: bool | None = None
         self._has_folder: dict[str, bool] = {}
 
-    def packed(self, payload: dict[str, Any]) -> Any:
+    def packed(self, name: str, payload: dict[str, Any]) -> Any:
         if self._is_here is None:
-            self._is_here = self._call("site.locate", {"machine": this_machine()})["same_machine"]
+            try:
+                self._is_here = self._call("site.locate", {"machine": this_machine()})["same_machine"]
+            except Forbidden as refusal:
+                raise type(refusal)(str(refusal).replace("site.locate", name)) from None
         payload = dict(payload)
         source = payload.pop("source", None)  # of a job that a run is resumed with
         if self._is_here:

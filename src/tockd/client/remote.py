@@ -55,7 +55,7 @@ class RemoteTransport:
 
     def call(self, name: str, payload: Any) -> Any:
         if name in CARRY_JOBS and isinstance(payload, dict):
-            return self._send(name, self._luggage.packed(payload))
+            return self._send(name, self._luggage.packed(name, payload))
         if name == "run.list" and isinstance(payload.get("limit"), int) and payload["limit"] > MAX_PAGE:
             return self._in_pages(name, payload)
         return self._send(name, payload)
