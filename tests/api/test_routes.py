@@ -78,6 +78,7 @@ def test_bulk_submits_and_pages(served):
     while "next" in pages[-1].links:
         pages.append(served.http.get(served.url + pages[-1].links["next"]["url"]))
     assert [[run["id"] for run in page.json()] for page in pages] == [ids[:3:-1], ids[3:0:-1], ids[:1]]
+    assert served.http.get("/runs/search?queue=paged&limit=3").links["next"]["url"].endswith(f"before={ids[4]}")
     assert served.http.patch("/queues/a%2Fb%252F", json={"limit": 2}).json()["name"] == "a/b%2F"
 
 

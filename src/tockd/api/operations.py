@@ -75,14 +75,17 @@ def _refuse_long_page(name: str, payload: Any) -> None:
 
 
 def _next_page(request: Request, name: str, page: Any) -> dict[str, str] | None:
-    """A listing that has a `limit`, and `before` or `after`, goes on from the last entry of a full page."""
+    """A listing that has a `limit`, and `before` or `after`, goes on from its `next` or a full page's last entry."""
     fields = OPERATIONS[name].request.model_fields
     cursor = next((key for key in ("before", "after") if key in fields), None)
-    if not (cursor and "limit" in fields and page and isinstance(page, list)):
+    if not (cursor and "limit" in fields and page):
         return None
-    if len(page) < float(request.query_params.get("limit", fields["limit"].default or "inf")):
+    if isinstance(page, dict):
+        last = page.get("next")
+    elif len(page) < float(request.query_params.get("limit", fields["limit"].default or "inf")):
         return None
-    last = next((page[-1][key] for key in ("seq", "id", "name") if key in page[-1]), None)
+    else:
+        last = next((page[-1][key] for key in ("seq", "id", "name") if key in page[-1]), None)
     query = [pair for pair in request.query_params.multi_items() if pair[0] != cursor]
     target = f"{quote(request.scope['path'], safe='/%')}?{urlencode([*query, (cursor, last)])}"
     return None if last is None else {"link": f'<{target}>; rel="next"'}

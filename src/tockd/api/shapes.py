@@ -79,6 +79,7 @@ REPLIES: dict[str, Schema] = {
     **dict.fromkeys(("variable.get", "variable.remove"), ref("Variable")),
     "run.list": list_of(ref("Run")),
     "run.show": ref("RunWithSteps"),
+    "run.search": record(runs=list_of(ref("Run")), next=_or_null(NUMBER)),
     "run.count": NUMBER,
     "run.wait": record(done=FLAG, open=list_of(NUMBER), unsuccessful=list_of(NUMBER)),
     "job.list": list_of(ref("StoredJob")),
