@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from tockd.config.library import expand_uses
 from tockd.config.settings import Settings, load_settings
 from tockd.config.yamltext import Document, file_error, read_documents
+from tockd.jobfile.translated import Translated
 from tockd.model.between_jobs import cycle_among, undeclared_in_triggers
 from tockd.model.job import parse_job
 from tockd.model.plan import Plan
@@ -20,6 +21,8 @@ from tockd.wire.home import Home
 from tockd.wire.local_paths import resolve_paths
 
 _Keys = tuple[str | int, ...]
+_Source = Document | Translated
+ReadForeign = Callable[[Path], Sequence[Translated] | None]
 
 _COPIED_KEYS = {"script", "use", "file", "css"}
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -30,32 +33,48 @@ class LoadedJob:
     path: Path
     mapping: dict[str, Any]
     plan: Plan
-    document: Document
+    document: _Source
 
 
-def load_jobs(paths: Sequence[Path], context: str | None = None, root: str | None = None) -> list[LoadedJob]:
+def load_jobs(
+    paths: Sequence[Path], context: str | None = None, root: str | None = None, foreign: ReadForeign | None = None
+) -> list[LoadedJob]:
     """The jobs of these files and folders, or one Invalid that lists every problem in them.
 
     `context` replaces each job's own. `root` is where the folders of `paths` will be when the jobs run.
+    `foreign` is offered each file first.
     """
-    home = Home()
-    settings = load_settings(home)
-    jobs: list[LoadedJob] = []
     errors: list[Invalid] = []
+
+    def sources() -> Iterator[tuple[Sequence[_Source], str | None]]:
+        for file in _job_files(paths, errors):
+            try:
+                translated = foreign(file) if foreign else None
+                yield _job_documents(file) if translated is None else translated, _deployed(file, paths, root)
+            except Invalid as error:
+                errors.append(error)
+
+    return _load_all(sources(), errors, load_settings(Home()), context, os.path.exists(Home().config))
+
+
+def check_translated(jobs: Sequence[Translated]) -> None:
+    """Lets pass the connections and mail server that config.yaml does not have yet."""
+    _load_all([(jobs, None)], [], load_settings(Home()), None, at_site=False)
+
+
+def _load_all(
+    sources: Iterable[tuple[Sequence[_Source], str | None]],
+    errors: list[Invalid],
+    settings: Settings,
+    context: str | None,
+    at_site: bool,
+) -> list[LoadedJob]:
+    jobs: list[LoadedJob] = []
     named_at: dict[str, str] = {}
-    for file in _job_files(paths, errors):
-        try:
-            documents = _job_documents(file)
-        except Invalid as error:
-            errors.append(error)
-            continue
+    for documents, deployed in sources:
         for document in documents:
             try:
-                jobs.append(
-                    _load_job(
-                        document, len(documents) == 1, named_at, home, settings, context, _deployed(file, paths, root)
-                    )
-                )
+                jobs.append(_load_job(document, len(documents) == 1, named_at, at_site, settings, context, deployed))
             except Invalid as error:
                 errors.append(document.locate(error))
     by_name = {job.mapping["name"]: job for job in jobs}
@@ -109,16 +128,17 @@ def _job_documents(file: Path) -> list[Document]:
 
 
 def _load_job(
-    document: Document,
+    document: _Source,
     alone: bool,
     named_at: dict[str, str],
-    home: Home,
+    at_site: bool,
     settings: Settings,
     context: str | None,
     deployed: str | None,
 ) -> LoadedJob:
     if not isinstance(document.data, dict):
         raise Invalid('a job must be a mapping of keys to values, such as "shell: echo hello"')
+    home = Home()
     mapping = document.data | ({"context": context} if context else {})
     if alone and mapping.get("name") is None:
         mapping["name"] = document.path.stem
@@ -132,7 +152,7 @@ def _load_job(
     try:
         plan = Plan(parse_job(mapping))
         problems += _timing_faults(plan, settings, home)
-        problems += _unknown_to_site(plan, settings) if os.path.exists(home.config) else []
+        problems += _unknown_to_site(plan, settings) if at_site else []
     except Invalid as error:
         # A file that could not be copied is still a bare path, which is no news.
         found = [(tuple(keys), text) for keys, text in error.problems or [((), str(error))]]
@@ -188,7 +208,7 @@ def _explained(keys: _Keys, reported: set[_Keys]) -> bool:
     return bool(reported) and (keys in reported or not _COPIED_KEYS.isdisjoint(keys))
 
 
-def _claim_name(name: object, document: Document, named_at: dict[str, str]) -> list[tuple[_Keys, str]]:
+def _claim_name(name: object, document: _Source, named_at: dict[str, str]) -> list[tuple[_Keys, str]]:
     if name is None:
         return [(("name",), "required, since the file holds several jobs")]
     if isinstance(name, str):

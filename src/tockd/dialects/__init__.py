@@ -1,0 +1,1 @@
+"""The languages of other schedulers, each a thin translation onto job mappings and the client."""

@@ -1,0 +1,54 @@
+"""The files of other systems, and the translator of each.
+
+A translator is
+
+    def translate(paths: Sequence[Path], note: Callable[[str], None], **options) -> list[Translated]
+
+It calls `note` with whatever the user should know, and raises Invalid, with `FILE:LINE: cause` as its message, for
+what it cannot translate. `options` are those of its Kind, each passed only if it was given, so each needs a default.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from tockd.jobfile.translated import Translated
+
+__all__ = ["KINDS", "Translated", "read_foreign", "translate"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    translator: str
+    summary: str
+    # From an option of `tockd import KIND` to the arguments of argparse's add_argument.
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
+KINDS = {
+    "crontab": Kind(
+        "tockd.dialects.crontab:translate",
+        "a user's or the system's crontab",
+        {"--system": {"action": "store_true", "help": "each line names a user, as in /etc/crontab"}},
+    ),
+    "schedule-xml": Kind("tockd.dialects.schedule_xml.schedule:translate", "an XML <schedule>"),
+    "ubq": Kind("tockd.dialects.ubq.schedulers:translate", "ubq's _schedulers.json"),
+    "aspire": Kind("tockd.dialects.aspire.branches:translate", "Aspire's <branches>"),
+}
+
+
+def translate(kind: str, paths: Sequence[Path], note: Callable[[str], None], **options: Any) -> list[Translated]:
+    module, _, function = KINDS[kind].translator.partition(":")
+    jobs: list[Translated] = getattr(import_module(module), function)(paths, note, **options)
+    return jobs
+
+
+def read_foreign(path: Path, note: Callable[[str], None]) -> list[Translated] | None:
+    """For `run`, `apply` and `check`, which tell a file's kind by its name. None for a job file of our own."""
+    if path.name.lower().endswith("_schedulers.json"):
+        return translate("ubq", [path], note)
+    return translate("schedule-xml", [path], note) if path.suffix.lower() == ".xml" else None
