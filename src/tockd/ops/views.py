@@ -54,7 +54,7 @@ def run_view(run: Run) -> View:
         "data": notes.get("data", {}),
         "progress": notes.get("progress"),
         "batch": run.batch_id,
-        "key": run.key,
+        "key": run.key and run.key.rpartition("\t")[2],  # a message's is stored with its queue
         "parent": run.parent_id,
         "owner": run.owner,
         "revision": run.revision,
