@@ -1,5 +1,6 @@
 """From what a user typed to the thing meant, or an error that says what is wrong with it."""
 
+import copy
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -20,6 +21,9 @@ from tockd.timing.instants import parse_moment
 from tockd.wire.errors import Conflict, Forbidden, Invalid, NotFound, did_you_mean
 from tockd.wire.local_paths import STEP_LISTS
 
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 64, 2000
+_recent: dict[str, Definition] = {}
+
 
 class Asking(NamedTuple):
     """The context in which a request is validated."""
@@ -34,10 +38,21 @@ def definition_of(mapping: Any, origin: Origin, asking: Asking) -> Definition:
         _refuse_uses_outside_library(mapping)
         folder = None
     expanded = expand_uses(mapping, site.settings, site.home, folder if isinstance(folder, str) else None)
-    definition = Definition(expanded, origin)
+    definition = _compiled(expanded, origin)
     if fault := fault_in(definition.job.group, definition.job.mode):
         raise Invalid.listing([(("mode",), fault)])
     return definition
+
+
+def _compiled(mapping: Any, origin: Origin) -> Definition:
+    """Callers send one small job over and over, and compiling it is a third of the cost of such a submit."""
+    if len(spelling := repr((mapping, origin.__dict__))) > _LONGEST_REMEMBERED:
+        return Definition(mapping, origin)
+    if not (definition := _recent.get(spelling)):
+        if len(_recent) >= _MOST_REMEMBERED:
+            _recent.clear()
+        definition = _recent[spelling] = Definition(mapping, origin)
+    return copy.copy(definition)  # each gets a digest and an environment of its own
 
 
 def _refuse_uses_outside_library(mapping: Any) -> None:
