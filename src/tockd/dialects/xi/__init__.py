@@ -1,0 +1,1 @@
+"""The Xi-Batch commands. Scripts call them in loops, so nothing here imports anything slow until it must."""
