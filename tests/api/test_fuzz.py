@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from urllib.parse import quote
 
 import httpx2
 import pytest
@@ -73,12 +74,26 @@ def test_odd_values_in_every_field_of_every_operation(inert):
     assert faults == []
 
 
+def test_odd_values_for_the_two_streams(inert):
+    texts = [quote(str(value), errors="surrogatepass") for value in ODD]
+    headers = {"Authorization": f"Bearer {inert.token}"}
+    with httpx2.Client(base_url=f"{inert.url}/api/v1", headers=headers, trust_env=False) as http:
+        for text in texts:
+            paths = [f"/runs/2/log?{key}={text}" for key in ("attempt", "offset", "follow")]
+            requests = [(path, {}) for path in (*paths, f"/runs/{text}/log", f"/events?after={text}")]
+            requests += [("/runs/2/log", {"Range": f"bytes={text}-"}), ("/events", {"Last-Event-ID": text})]
+            for path, extra in requests:
+                with http.stream("GET", path, headers=extra) as reply:
+                    assert reply.status_code < 500, (path, extra)
+
+
 def test_schemathesis_finds_no_server_error(inert):
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
     command += [f"{inert.url}/api/v1/openapi.json", "--header", f"Authorization: Bearer {inert.token}"]
     command += ["--seed=1", "--phases=fuzzing", "--mode=all", f"--max-examples={EXAMPLES or 2}", "--no-shrink"]
     command += ["--checks=not_a_server_error,response_schema_conformance,content_type_conformance"]
-    command += ["--exclude-path-regex=/(unpause|reload|events)$", "--suppress-health-check=all"]
+    # The two streams never end on a paused site, so they have a test of their own.
+    command += ["--exclude-path-regex=/(unpause|reload|events|log)$", "--suppress-health-check=all"]
     before = replies_by_status[200]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-20_000:]
