@@ -1,0 +1,134 @@
+"""Turns a selection into SQL. Only the names in this file's tables reach its text; every value is bound."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tockd.model.identity import Identity
+from tockd.model.selection import Condition, Order, Selection
+from tockd.store import sharing
+from tockd.store.connection import Connection, Row
+from tockd.wire.errors import Invalid, did_you_mean
+from tockd.wire.framing import to_json
+
+_KEYS = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*){0,5}", re.ASCII)
+_STARTS_OF_NUMBERS = ", ".join(f"'{letter}'" for letter in "-0123456789")
+# PostgreSQL refuses JSON that holds a NUL or half a surrogate pair, and one such row would fail every selection.
+_BEFORE_JSON = "/* postgres: regexp_replace( */"
+_AFTER_JSON = r"/* postgres: , '(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\u0000|\\ud[89a-f]..', '\1', 'g')::jsonb */"
+
+
+class Table(NamedTuple):
+    name: str
+    numbers: dict[str, str]  # each field's SQL
+    texts: dict[str, str]
+    documents: dict[str, str]
+
+    def sql_of(self, field: str) -> str:
+        known = self.numbers | self.texts | self.documents
+        if field not in known:
+            raise Invalid(f'{self.name} have no field "{field}"{did_you_mean(field, known)}')
+        return known[field]
+
+
+def _columns(names: str) -> dict[str, str]:
+    return {name: name for name in names.split()}
+
+
+def _json(sql: str) -> str:
+    return f"{_BEFORE_JSON} {sql} {_AFTER_JSON}"
+
+
+_NUMBERS = "id revision created_at"
+_TEXTS = "name owner owner_group created_by"
+_CHANGES = {"changed_at": "coalesce(changed_at, created_at)"}, {"changed_by": "coalesce(changed_by, created_by)"}
+RUNS = Table(
+    "runs",
+    _columns(f"{_NUMBERS} job_id priority attempt exit_code signal due_at scheduled_at started_at ended_at")
+    | _CHANGES[0],
+    _columns(f"{_TEXTS} kind state reason error queue job key date node") | _CHANGES[1],
+    _columns("meta params result") | {"args": "input", "trigger": "payload"},
+)
+_IS_RUNNING = "SELECT 1 FROM runs WHERE job_id IS NOT NULL AND job = jobs.name AND state = 'running'"
+JOBS = Table(
+    "jobs",
+    _columns(f"{_NUMBERS} version paused next_at")
+    | _CHANGES[0]
+    | {"running": f"CASE WHEN EXISTS ({_IS_RUNNING}) THEN 1 ELSE 0 END"},
+    _columns(f"{_TEXTS} project") | _CHANGES[1],
+    {"meta": f"CAST({_json('(SELECT body FROM definitions WHERE digest = definition)')} -> 'job' -> 'meta' AS TEXT)"},
+)
+
+
+def select(
+    db: Connection, table: Table, wanted: Selection, fields: Sequence[str], caller: Identity, queue: str | None = None
+) -> tuple[list[Row], int]:
+    """The page that is wanted, and the count of all that match."""
+    values: list[Any] = []
+    terms = ["parent_id IS NULL"] if table is RUNS else []
+    if wanted.ids is not None:
+        terms.append("id IN (SELECT value FROM json_each(?))")
+        values.append(to_json(wanted.ids))
+    if queue is not None:  # beside ids, in a spelling that keeps the planner off the queue's index
+        terms.append("queue = ?" if wanted.ids is None else "queue || '' = ?")
+        values.append(queue)
+    terms.append(_test(table, wanted.where, values) if wanted.where else "1 = 1")
+    allowed, callers = sharing.allowed(caller)
+    source, values = f"FROM {table.name} WHERE {' AND '.join(terms)}{allowed}", values + callers
+    in_order: list[Any] = []
+    keys = ", ".join([*(_key(table, order, in_order) for order in wanted.order), "id + 0"])
+    sql = f"SELECT {', '.join(map(table.sql_of, fields))} {source} ORDER BY {keys} LIMIT ? OFFSET ?"
+    rows = db.rows(sql, *values, *in_order, wanted.limit, wanted.offset) if wanted.limit else []
+    if len(rows) < wanted.limit and (rows or not wanted.offset):
+        return rows, wanted.offset + len(rows)
+    return rows, db.value(f"SELECT count(*) {source}", *values)
+
+
+def _test(table: Table, condition: Condition, values: list[Any]) -> str:
+    if condition.all is not None:
+        return f"({' AND '.join(_test(table, inner, values) for inner in condition.all) or '1 = 1'})"
+    if condition.any is not None:
+        return f"({' OR '.join(_test(table, inner, values) for inner in condition.any) or '1 = 0'})"
+    if condition.not_:
+        return f"({_test(table, condition.not_, values)} IS NOT TRUE)"
+    field, given = condition.field or "", condition.values
+    is_number = bool(given) and isinstance(given[0], int)
+    sql = _value(table, field, is_number)
+    if not given:
+        return f"({sql} IS NULL)" if condition.op == "=" else "(1 = 0)"
+    if "." not in field and is_number != (field in table.numbers):
+        raise Invalid(f'"{field}" is compared with {"text" if is_number else "whole numbers"}')
+    values += given
+    mark = "CAST(? AS BIGINT)" if is_number else "?"
+    if not is_number and (condition.ignore_case or condition.op == "like"):
+        sql, mark = f"lower({sql})", 'lower(? /* postgres: COLLATE "C" */)'
+    if condition.op == "like":
+        return f"({sql} LIKE {mark} ESCAPE '\\')"
+    return f"({sql} {condition.op} ({', '.join([mark] * len(given))}))"
+
+
+def _key(table: Table, order: Order, values: list[Any]) -> str:
+    if order.holds:
+        sql = f"({_test(table, order.holds, values)} IS TRUE)"
+    elif order.field:
+        sql = _value(table, order.field, order.numeric)
+        if order.ignore_case and not order.numeric and order.field not in table.numbers:
+            sql = f"lower({sql})"
+    else:
+        return "random()"
+    return f"{sql} DESC NULLS LAST" if order.descending else f"{sql} NULLS FIRST"
+
+
+def _value(table: Table, field: str, is_number: bool) -> str:
+    name, dot, keys = field.partition(".")
+    sql = table.sql_of(name)
+    if not dot:
+        return sql
+    if name not in table.documents or not _KEYS.fullmatch(keys):
+        raise Invalid(f'"{field}" is no field: keys of letters, digits and "_" follow {", ".join(table.documents)}')
+    *outer, last = (f"'{key}'" for key in keys.split("."))
+    holder = " -> ".join([_json(sql), *outer])
+    if is_number:
+        text = f"CAST({holder} -> {last} AS TEXT)"
+        return f"CASE WHEN substr({text}, 1, 1) IN ({_STARTS_OF_NUMBERS}) THEN CAST({text} AS NUMERIC) END"
+    return f'(CAST({holder} ->> {last} AS TEXT) /* postgres: COLLATE "C" */)'
