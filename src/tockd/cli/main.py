@@ -57,6 +57,7 @@ COMMANDS = {
         "queue": ("queues", "list, limit, pause or unpause queues"),
         "var": ("variables", "set, get, change, list or remove variables"),
         "secret": ("secrets", "store, list or remove secrets"),
+        "node": ("nodes", "list, drain or forget the nodes that share the store"),
         "events": ("events", "print the log of changes"),
     },
     "Other systems": {

@@ -24,6 +24,7 @@ from tockd.model.fields import (
     Text,
     VariableName,
     ZoneName,
+    as_list,
 )
 from tockd.model.hooks import Hooks
 from tockd.model.plan import hook_faults
@@ -107,6 +108,8 @@ class Settings(Surroundings):
     keep: Keep | None = None
     calendars: dict[Name, CalendarSettings] = Field(default_factory=dict)
     server: ServerSettings = Field(default_factory=ServerSettings)
+    labels: Annotated[list[Name], BeforeValidator(as_list)] = Field(default_factory=list)  # this node's
+    silence: Annotated[PositiveDuration, Field(ge=1)] = 30.0  # after so long without a heartbeat, a node is silent
     load: Load | None = None  # this node's ceiling
     account_files: FullPath = "/var/lib/tockd-jobs"  # for jobs that run as other accounts
     log_limit: Annotated[int, BeforeValidator(_bytes)] = 1 << 30

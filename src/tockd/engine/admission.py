@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 from tockd.engine import assigning
 from tockd.engine.batching import is_at_work
+from tockd.engine.placement import may_be_placed, place_of
 from tockd.engine.rights import is_job_hidden
 from tockd.engine.scope import Scope
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import update
-from tockd.engine.waking import AFTER, CHANGE, LOAD, LOCK, VARIABLE, blocker, is_clear, values_now
+from tockd.engine.waking import AFTER, CHANGE, LOAD, LOCK, NODE, VARIABLE, blocker, is_clear, values_now
 from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.run import PAST_EVERYTHING, Lot, Run
@@ -47,6 +48,8 @@ def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -
         conditions = [] if is_forced else assigning.filled(scope, node.admission["wait_for"], awaited=True)
         yield from _unmet(tx, (Need(VARIABLE, term.name, [term.sign, term.value]) for term in conditions))
         yield from _unmet(tx, (Need(LOCK, name) for name in _locks(tx, scope, node)))
+    if may_be_placed(tx, run, node):
+        yield from _unmet(tx, iter([Need(NODE, "", place_of(tx, run, node))]))
     if node.load and not is_forced:
         yield from _unmet(tx, iter([Need(LOAD, "", node.load)]))
 

@@ -19,7 +19,9 @@ def follow_through(tx: Transaction) -> None:
             batch_ending.advance(tx, tx.batches_stirred.pop())
             continue
         happening = tx.happenings.pop(0)
-        if happening.event != "ended":
+        if happening.event == "stranded":  # whoever would hear that it is late or has failed wants to know
+            hooks.deliver(tx, happening, ["stranded"], also_for=("late", "failed"))
+        elif happening.event != "ended":
             hooks.deliver(tx, happening, [happening.event])
         elif run := happening.run and runs.find(tx.db, happening.run.id):
             _run_ended(tx, happening._replace(run=run), run)

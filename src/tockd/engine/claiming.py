@@ -13,11 +13,13 @@ from tockd.engine.lanes import Lane, Lanes
 from tockd.engine.launches import Order, launch_for
 from tockd.engine.loops import row_started
 from tockd.engine.orders import address, order_for
+from tockd.engine.placement import keep_the_rest_here, may_be_placed
 from tockd.engine.pool import Pool
 from tockd.engine.scope import Scope
 from tockd.engine.starting import NEED_NO_WORKER, cannot_start, start
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition
+from tockd.engine.waking import LOAD, NODE
 from tockd.engine.workers import Worker
 from tockd.model.hooks import HOOK_QUEUE
 from tockd.model.node import Node
@@ -49,7 +51,7 @@ def claim(tx: Transaction, pool: Pool, root_id: int | None) -> Backlog:
         if not pool.free_slots:
             return Backlog.HELD_BACK
         backlog = _claim_once(tx, pool, root_id)
-        if backlog is not Backlog.MORE:
+        if backlog is not Backlog.MORE or tx.is_shared:
             return backlog
     return Backlog.MORE
 
@@ -74,6 +76,10 @@ def _claim_once(tx: Transaction, pool: Pool, root_id: int | None, only: str | No
             backlog = Backlog.MORE  # the next waiter, who is yet to be woken, may rank above this run
             break
         run = lane.front()
+        if lane.limited or lane.woken_from or not is_plain(tx, run):
+            tx.needs_whole_lock = True
+            if tx.is_shared:
+                break
         pool.suspect = run.id
         if begin := _take(tx, pool, lane, run):
             starts.append((run.id, begin))
@@ -90,8 +96,19 @@ def _claim_once(tx: Transaction, pool: Pool, root_id: int | None, only: str | No
     follow_through(tx)
     if tx.best_ready is not None:  # a group has put its first steps in line, or a waiter has been woken
         return Backlog.MORE
+    if tx.is_shared and (tx.needs_whole_lock or lanes.passed_over):
+        return Backlog.MORE
     tx.best_ready = best_before
     return Backlog.HELD_BACK if backlog is Backlog.NONE and lanes.held_back else backlog
+
+
+def is_plain(tx: Transaction, run: Run) -> bool:
+    """Nothing but its own rows is touched by its start or its end, so nodes need not take turns over it."""
+    if run.kind != "action" or run.parent_id or run.job_id or run.batch_id or run.triggered_by or run.holding:
+        return False
+    definition = tx.definition(run.definition)
+    node = definition.plan.root
+    return not (node.admission or node.load or may_be_placed(tx, run, node) or tx.hooks_of(definition))
 
 
 def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
@@ -107,7 +124,7 @@ def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
     if run.parent_id and run.timeout_at and run.timeout_at <= tx.now and node.kind == "action":
         return ending(OUT_OF_TIME)
     try:
-        may_wait = run.job_id or run.batch_id or node.admission or node.load
+        may_wait = run.job_id or run.batch_id or node.admission or node.load or may_be_placed(tx, run, node)
         if may_wait and (need := next(unmet_needs(tx, run, definition, node), None)):
             _park(tx, lane, run, node, need)
             return None
@@ -130,6 +147,7 @@ def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
         entry.take(tx, lot.run)
     if not (launch and worker):
         return partial(start, tx, lot.run, node)
+    keep_the_rest_here(tx, run, node)
     tx.load_taken += node.load
     address(order, launch, worker.name, run.id)
     if launch.call is not None:
@@ -144,6 +162,7 @@ def _park(tx: Transaction, lane: Lane, run: Run, node: Node, need: Need) -> None
     if need.kind == BATCH:
         lane.park(line.with_batch(need.detail))
         return
+    tx.left_for_others = tx.left_for_others or need.kind in (NODE, LOAD)
     give_up_at = tx.now + round(node.wait_timeout * SECOND) if node.wait_timeout else None
     lane.park(line.CONDITION, blocker_for(tx, node, need, lane.queue), give_up_at)
     tx.timers_changed = tx.timers_changed or give_up_at is not None
@@ -164,10 +183,11 @@ def _hand_out(tx: Transaction, pool: Pool, worker: Worker, lot: Lot, node: Node,
         mark_running(tx, lot, tx.now)
     where = (tx.site.home_id, pool.engine, worker.name, pool.boot)
     claims.add(tx.db, claim := Claim(token, *where, run.tree_id, run.queue, lot.ids, ahead, node.load))
+    claim.is_plain = is_plain(tx, run)
     tx.load_taken -= node.load
     pool.assign(worker, claim, lot, order)
     row_started(tx, run, node)
 
 
-def mark_running(tx: Transaction, lot: Lot, since: int) -> None:
-    transition(tx, lot, RUNNING, attempt=lot.run.attempt + 1, started_at=since, node=tx.site.node, reason=None)
+def mark_running(tx: Transaction, lot: Lot, since: int, node: str | None = None) -> None:
+    transition(tx, lot, RUNNING, attempt=lot.run.attempt + 1, started_at=since, node=node or tx.site.node, reason=None)

@@ -30,15 +30,16 @@ def end_attempt(tx: Transaction, lot: Lot, verdict: Verdict, times: Varying, can
     run = lot.run
     attempt = run.attempt + (run.state == WAITING)  # a run claimed ahead spends its attempt only now
     node = tx.definition(run.definition).node(run.path)
+    ran_on = run.node if run.state == RUNNING and (run.node or tx.site.home_id) else tx.site.node
     delay = retry_delay(node, run, attempt, verdict)
     if run.kind == "message" and node.retry and attempt - run.resumed_at_attempt > node.retry.times:
         delay = None  # its failures and its lost leases draw on one allowance
     if delay is None or (run.parent_id and _group_is_stopping(tx, run.parent_id)):
-        finish(tx, lot, verdict, times, attempt=attempt, node=tx.site.node)
+        finish(tx, lot, verdict, times, attempt=attempt, node=ran_on)
         return
     _drop_alarm(tx, run)
     spent = {name: values[0] for name, values in times.items()}
-    runs.add_attempt(tx.db, run.id, verdict._asdict() | spent | {"attempt": attempt, "node": tx.site.node})
+    runs.add_attempt(tx.db, run.id, verdict._asdict() | spent | {"attempt": attempt, "node": ran_on})
     due_at = min(tx.now, spent["ended_at"]) + round(delay * SECOND)
     counts = {"attempt": attempt, "losses": run.losses + (verdict.reason == LOST)}
     counts["forced"] = (run.forced or 0) & PAST_QUEUE

@@ -8,15 +8,19 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from tockd.engine.mailbox import Mailbox, answer
+from tockd.engine.agenda import Agenda
+from tockd.engine.heartbeat import Heartbeat
+from tockd.engine.mailbox import Mailbox, Request, answer
+from tockd.engine.membership import leave
 from tockd.engine.ownership import EngineLock
 from tockd.engine.pool import Pool
 from tockd.engine.site import Site
 from tockd.engine.tally import Tally
-from tockd.engine.turn import Agenda, take_turn
+from tockd.engine.transaction import Transaction
+from tockd.engine.turn import take_turn
 from tockd.engine.workers import Report
 from tockd.model.identity import SCHEDULER
-from tockd.store.connection import Access
+from tockd.store.connection import Access, News
 from tockd.wire.errors import Error, Unreachable
 
 if TYPE_CHECKING:
@@ -38,34 +42,36 @@ class Engine:
         """With `root_id`, a lone engine: it drives that run and nothing else."""
         self.site = site
         self.mailbox = Mailbox()
-        self._root_id = root_id
         self._lock = EngineLock(site.home)
         self._poller = select.poll()
         self._poller.register(self.mailbox.bell, select.POLLIN)
         self.pool = Pool(site.home, self._lock.name, slots, self._poller)
         self.trouble: str | None = None  # why turns are failing
         self.tally = Tally()
-        self.started_at = time.time_ns() // 1000
+        self.started_at = site.started_at
         # These three are set by the process that serves.
         self.url: str | None = None
         self.warning: str | None = None
         self.reload: Callable[[], None] | None = None
-        self._agenda = Agenda()
+        self._agenda = Agenda(root_id, Heartbeat(site))
         self._announcements: Announcements | None = None
         self._listen_at = 0.0
         self._backoff = 0.0
         self._retry_at = 0.0
-        self._look_wanted = False
+        self._heard: set[str] = set()
         self._stopping = False
 
     def run(self) -> None:
+        self._agenda.heartbeat.start()
         try:
             while not self._stopping:
                 self._sleep()
                 reports = list(self.pool.reports()) if self._agenda.trusted else []
                 if reports or self.mailbox.requests or self._seconds_to_next() == 0:
                     self._turn(reports)
+            self._say_goodbye()
         finally:
+            self._agenda.heartbeat.stop()
             self.mailbox.close()
             self.pool.close()
             self._stop_listening()
@@ -75,9 +81,9 @@ class Engine:
         self._stopping = True
         self.mailbox.ring()
 
-    def look_now(self) -> None:
+    def hear(self, news: News) -> None:
         """From any thread: something has changed outside a turn."""
-        self._look_wanted = True
+        self._heard.add(news)
         self.mailbox.ring()
 
     def turn_now(self) -> None:
@@ -93,7 +99,7 @@ class Engine:
     def slot_lent(self, worker: str) -> Iterator[None]:
         """While a run waits for another, that other may have its slot."""
         self.pool.waiting_on_others.append(worker)
-        self.look_now()
+        self.hear(News.ANYTHING)
         try:
             yield
         finally:
@@ -102,7 +108,17 @@ class Engine:
     def _seconds_to_next(self) -> float:
         if self._backoff:
             return max(0, self._retry_at - time.monotonic())
-        return 0 if self._look_wanted else self._agenda.seconds_to_next(self.site.now())
+        agenda = self._agenda
+        while self._heard:
+            news = self._heard.pop()
+            if news not in (News.WORK, News.PLACED):
+                agenda.look_at = 0
+            agenda.hinted = True
+            agenda.placed_work_waits = agenda.placed_work_waits or news == News.PLACED
+        # A node with no slot free leaves the news to the others, until its own next turn.
+        if agenda.hinted and (self.pool.free_slots or not agenda.other_nodes):
+            return 0
+        return agenda.seconds_to_next(self.site.now())
 
     def _sleep(self) -> None:
         seconds = 0 if self.mailbox.requests else self._seconds_to_next()
@@ -112,29 +128,21 @@ class Engine:
             if descriptor == self.mailbox.bell:
                 os.read(descriptor, 4096)
             elif self._announcements and descriptor == self._announcements.descriptor:
-                self._look_wanted = True
-                if not self._announcements.consume():
+                if (heard := self._announcements.consume(self.pool.engine)) is None:
                     self._stop_listening()
+                self._heard.update([News.ANYTHING] if heard is None else heard)
             else:
                 self.pool.hear(descriptor, events)
 
     def _turn(self, reports: list[Report]) -> None:
-        if self._look_wanted:
-            self._look_wanted, self._agenda.look_at = False, 0
-        requests, began = self.mailbox.take_requests(), time.monotonic()
+        requests = self.mailbox.take_requests()
         try:
-            tx = self.site.transact(
-                Access.WRITE,
-                SCHEDULER,
-                lambda tx: take_turn(tx, self._agenda, self.pool, self._root_id, reports, requests),
-            )
-            self.pool.committed()
+            tx = self._transact(reports, requests)
         except Exception as error:
             self.tally.failures += 1
             self._back_off(error)
             answer(requests, error if isinstance(error, Unreachable) else Error(f"the turn failed: {error!r}"))
             return
-        self.tally.count_turn(began, tx._changes)
         answer(requests)
         self.mailbox.tell_watchers(tx, idle=not self.pool.busy)
         if self._backoff:
@@ -142,6 +150,32 @@ class Engine:
             self._backoff, self.trouble = 0, None
         if self.site.database.url and not self._announcements and time.monotonic() >= self._listen_at:
             self._listen()
+
+    def _transact(self, reports: list[Report], requests: list[Request]) -> Transaction:
+        is_plain = self._agenda.other_nodes and not requests and all(report.claim.is_plain for report in reports)
+        access = Access.SHARED if is_plain and self._agenda.allows_plain_turn(self.site.now()) else Access.WRITE
+
+        def turn(tx: Transaction) -> tuple[Transaction, float, float]:
+            began = time.monotonic()
+            take_turn(tx, self._agenda, self.pool, reports, requests)
+            return tx, began, time.time()
+
+        tx, began, decided_at = self.site.transact(access, SCHEDULER, turn)
+        self.tally.count_turn(began, tx.changes, tx.is_shared)
+        if self.site.home_id and time.time() - decided_at > self.site.settings.silence / 2:
+            self._distrust()  # this node has been frozen, and the others may have given up on what it has just claimed
+        else:
+            self.pool.committed()
+        return tx
+
+    def _distrust(self) -> None:
+        self._agenda.trusted, self._agenda.look_at = False, 0
+        self.pool.forget_claims()
+
+    def _say_goodbye(self) -> None:
+        if self._agenda.root_id is None and not self._backoff:
+            with contextlib.suppress(Unreachable):
+                self.site.transact(Access.WRITE, SCHEDULER, leave)
 
     def _back_off(self, error: Exception) -> None:
         """Outcomes stay in the workers' journals, and the next turn begins from what the store holds."""
@@ -151,8 +185,7 @@ class Engine:
             self.pool.faulty[self.pool.suspect] = f"tockd hit a bug when starting it: {error!r}"
         self.pool.suspect = None
         self.trouble = str(error)
-        self._agenda.trusted = False
-        self.pool.forget_claims()
+        self._distrust()
         self._backoff = min(max(self._backoff * 2, _FIRST_BACKOFF), _LONGEST_BACKOFF)
         self._retry_at = time.monotonic() + self._backoff
 

@@ -18,14 +18,20 @@ from tockd.wire.framing import to_json
 
 _LONGEST_ERROR = 2000
 _TIMES = ("scheduled_at", "started_at", "ended_at")
-_TITLES = {"late": "is late", "missed": "was missed", "recovered": "has recovered", "started": "has started"}
+_TITLES = {
+    "late": "is late",
+    "missed": "was missed",
+    "recovered": "has recovered",
+    "started": "has started",
+    "stranded": "is stranded",
+}
 
 
-def deliver(tx: Transaction, happening: Happening, events: list[str]) -> None:
+def deliver(tx: Transaction, happening: Happening, events: list[str], also_for: tuple[str, ...] = ()) -> None:
     """A hook that listens for several of `events` is delivered once, for the first."""
     definition, run = tx.definition(happening.definition), happening.run
     for hook in tx.hooks_of(definition):
-        event = next((event for event in events if event in hook.on), None)
+        event = next((event for event in events if not {event, *also_for}.isdisjoint(hook.on)), None)
         if event and not (hook.job_to_start and hook.job_to_start in _started_by_hooks(tx, run)):
             delivery = _delivery(tx, hook, definition, run, _sharing_of(tx, happening))
             delivery.name = f"{hook.kind} hook: {happening.name} {event}"[:200]
@@ -62,7 +68,9 @@ def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None, shar
     shared = ("context", "dir", "params") if is_own else ("context",)
     mapping = hook.as_job() | {key: of.mapping[key] for key in shared if key in of.mapping}
     if not (is_own and hook.reads_files) or "{{" in (of.job.dir or ""):  # a template may read what only the job has
-        mapping["dir"] = "/" if keeps_users_apart() and users.account_of(tx.db, owner) else tx.site.home.path
+        mapping.pop("dir", None)  # the home of whichever node delivers it
+        if keeps_users_apart() and users.account_of(tx.db, owner):
+            mapping["dir"] = "/"
     definition = Definition(mapping, Origin(hook=True, context=of.origin.context))
     tx.site.catalogue.store(tx.db, definition, of.sealed_environment if is_own else None)
     delivery = draft(tx, definition, None)
@@ -88,7 +96,7 @@ def _told(tx: Transaction, happening: Happening, event: str) -> dict[str, Any]:
         fields = {key: getattr(run, key) for key in ("id", "state", "reason", "exit_code", "signal", "attempt")}
         times = {key: getattr(run, key) and to_rfc3339(getattr(run, key)) for key in _TIMES}
         told["run"] = fields | times | {"error": run.error and run.error[-_LONGEST_ERROR:]}
-        lines += [_cause(tx, run)] if event == "failed" else []
+        lines += filter(None, (_cause(tx, run) if event == "failed" else happening.remark,))
         lines.append(f"See: tockd show {run.id}; tockd logs {run.id}")
     else:
         lines += filter(None, (happening.remark, f"See: tockd why {name}"))

@@ -50,6 +50,8 @@ class Lane:
         return self._entries[0].last if self._entries else None
 
     def _page(self, limit: int, offset: int) -> list[Entry]:
+        if self._tx.is_shared:
+            return line.ready_and_free(self._tx.db, self.queue, limit, offset)
         return line.ready(self._tx.db, self.queue, self._root_id, limit, offset)
 
     @property
@@ -129,6 +131,7 @@ class MessageLane(Lane):
 class Lanes:
     def __init__(self, tx: Transaction, root_id: int | None, only: str | None = None) -> None:
         self.held_back = False  # a pause or a limit keeps something waiting
+        self.passed_over = False  # what is ready is in another node's hands, which may leave some
         self._tx = tx
         self._root_id = root_id
         self._heap = [head for head in line.heads(tx.db, root_id) if only in (None, head[3])]
@@ -142,7 +145,12 @@ class Lanes:
             lane = self._open.get(queue) or self._open_lane(queue, QueueSwitches(*switches))
             if lane.room <= 0:
                 self.held_back = True
-            elif run := lane.first(likely_wanted):
+            elif lane.limited and self._tx.is_shared:
+                self._tx.needs_whole_lock = True
+                return
+            elif not (run := lane.first(likely_wanted)):
+                self.passed_over = self._tx.is_shared
+            else:
                 yield lane, run
                 if run := lane.first(likely_wanted):
                     heapq.heappush(self._heap, (-run.priority, run.due_at, run.id, queue, *switches))

@@ -104,12 +104,12 @@ class Mailbox:
                         watcher.set()
 
     def _subjects_of(self, tx: Transaction, idle: bool) -> set[Subject]:
-        subjects: set[Subject] = {*tx.mail, *([None] if idle else []), *([ANY_CHANGE] if tx._changes else [])}
+        subjects: set[Subject] = {*tx.mail, *([None] if idle else []), *([ANY_CHANGE] if tx.changes else [])}
         if ANY_QUEUE in tx.mail:
             subjects.update(subject for subject in self._watchers if isinstance(subject, str))
         for ids in tx.ended if self._runs_watched else ():
             subjects |= self._runs_watched.intersection(ids)
-        for change in tx._changes:
+        for change in tx.changes:
             if "variable" in change:
                 subjects.add(variable_named(change["variable"]))
             for first, last in change.get("runs", ()) if self._runs_watched else ():

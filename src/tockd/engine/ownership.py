@@ -12,7 +12,8 @@ from tockd.model.run import Lot
 from tockd.store import claims, line, runs
 from tockd.store.claims import Claim
 from tockd.wire.home import Home
-from tockd.worker.files import WorkerFiles
+from tockd.worker.files import EVERY_RUN, WorkerFiles
+from tockd.worker.journal import unfinished_claim
 
 log = logging.getLogger("tockd")
 
@@ -47,7 +48,9 @@ def reconcile(tx: Transaction, pool: Pool, root_id: int | None, *, afresh: bool)
     """Brings the pool into line with the stored claims: after a start, a failed turn, or another engine's death."""
     if afresh:
         pool.forget_claims()
-    for claim in claims.of_home(tx.db, tx.site.home_id):
+    stored = claims.of_home(tx.db, tx.site.home_id)
+    _end_superseded(tx, pool, stored, afresh)
+    for claim in stored:
         if claim.engine != pool.engine:
             if not is_dead(tx.site.home, claim.engine) or not _concerns(tx, claim, root_id):
                 continue
@@ -60,6 +63,21 @@ def reconcile(tx: Transaction, pool: Pool, root_id: int | None, *, afresh: bool)
             recall(tx, claim)
     if afresh:
         pool.release_unattached()
+
+
+def _end_superseded(tx: Transaction, pool: Pool, stored: list[Claim], afresh: bool) -> None:
+    """While this node was away, the others may have given up on its runs, and started them again."""
+    home, tokens = tx.site.home, {claim.token for claim in stored}
+    names = {worker.name for worker in pool.busy if not (worker.claim and worker.claim.token in tokens)}
+    if afresh:
+        present = {file.partition(".")[0] for file in os.listdir(home.workers)}
+        names |= {name for name in present - pool.names if is_dead(home, name.partition("-")[0])}
+    for name in names:
+        files = WorkerFiles(home.workers, name)
+        if (token := unfinished_claim(files.journal)) and token not in tokens:
+            log.warning("ending an attempt that was given up on while this node was away")
+            files.recall(token, [EVERY_RUN])
+            pool.retire(name)
 
 
 def _concerns(tx: Transaction, claim: Claim, root_id: int | None) -> bool:

@@ -156,6 +156,10 @@ class Pool:
             if worker.claim and worker.claim.ahead and worker.lot and worker.lot.run.priority < priority:
                 worker.files.recall(worker.claim.token, [])
 
+    def retire(self, name: str) -> None:
+        if worker := self._by_name.get(name):
+            worker.retiring = True
+
     def retire_idle(self) -> None:
         cutoff = time.monotonic() - _IDLE_SECONDS
         while self._idle and (self._idle[0].idle_since < cutoff or len(self._idle) > self.slots * _MOST_IDLE_FOR_SLOT):

@@ -37,7 +37,8 @@ class Scope:
 
     @cached_property
     def folder(self) -> str:
-        folder = os.path.expanduser("~")
+        is_hook = self._tx.definition(self.run.definition).origin.hook
+        folder = self._tx.site.home.path if is_hook else os.path.expanduser("~")
         for part in self._node.settings.dirs:
             folder = self._value_of(part, folder) if isinstance(part, Slot) else os.path.join(folder, part)
         return folder

@@ -51,7 +51,8 @@ class Site:
         self.sealer = Sealer(home)
         self.vault = Vault(self.sealer)
         self.catalogue = Catalogue()
-        self.node = node or socket.gethostname()
+        self.node = self.wanted_name = node or socket.gethostname()  # they differ if another node has that name
+        self.started_at = time.time_ns() // 1000
         self._clock = clock
         self._store_ahead_by = 0
 
@@ -94,6 +95,7 @@ class Site:
             elif self.database.url:
                 self._store_ahead_by = now - time.time_ns() // 1000
             tx = Transaction(self, db, now, caller)
+            tx.is_shared = access is Access.SHARED
             result = work(tx)
             tx.write_events(holds_lock=access is Access.WRITE or self.database.appends_take_the_lock)
             return tx, result

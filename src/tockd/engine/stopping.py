@@ -50,7 +50,9 @@ def ask_worker(tx: Transaction, run: Run, state: State | None) -> None:
 
 def recall(tx: Transaction, claim: Claim) -> None:
     """Speaks to the worker directly, so that a cancel works while the scheduler is down."""
-    if claim.home == tx.site.home_id:
+    if claim.home != tx.site.home_id:
+        tx.concerns_every_node = True
+    else:
         files = WorkerFiles(tx.site.home.workers, claim.worker)
         cancelled = [run_id for run_id, state in claim.requests.items() if state == CANCELLED]
         tx.after_commit.append(lambda: files.recall(claim.token, cancelled))

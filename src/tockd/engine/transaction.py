@@ -11,8 +11,9 @@ from tockd.model.identity import SCHEDULER, Identity
 from tockd.model.modes import Right, Sharing
 from tockd.model.run import Run
 from tockd.model.states import FINAL, State
-from tockd.store import endings, events
+from tockd.store import endings, events, nodes
 from tockd.store.connection import Connection
+from tockd.store.nodes import Peer
 from tockd.wire.framing import to_json
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ANY_QUEUE = ""
+_FOR_EVERY_NODE = ("site.", "secret.", "queue.", "job.")
 
 
 class Happening(NamedTuple):
@@ -51,14 +53,30 @@ class Transaction:
         self.handed_on: set[str] = set()  # conditions whose woken waiter has moved on
         self.mail: set[str] = set()  # queues in which a message has become ready, or has made room
         self.batches_stirred: set[int] = set()  # those that may now be complete
+        self.is_shared = False  # other nodes' turns run beside it, so it may touch only plain runs
+        self.needs_whole_lock = False  # it has met a run that is not plain
+        self.left_for_others = False  # it has parked a run that another node may take
+        self.concerns_every_node = False
+        self.ever_made_ready = False
+        self._peers: list[Peer] | None = None
         self.load_taken = 0  # by runs whose claims are not written yet
         self.rate_allows_at: float = math.inf
         self._endings: list[tuple[endings.Key, int]] = []
-        self._changes: list[dict[str, Any]] = []
+        self.changes: list[dict[str, Any]] = []
 
     @property
     def actor(self) -> str:
         return self.caller.name
+
+    @property
+    def peers(self) -> list[Peer]:
+        """Every node, this one too."""
+        if self._peers is None:
+            self._peers = nodes.every(self.db)
+        return self._peers
+
+    def peers_changed(self) -> None:
+        self._peers, self.concerns_every_node = None, True
 
     def definition(self, digest: str) -> Definition:
         return self.site.catalogue.get(self.db, digest)
@@ -70,9 +88,11 @@ class Transaction:
         return definition.job.hooks + self.site.settings.hooks_in(definition.job.context)
 
     def record(self, what: str, **details: Any) -> None:
+        if what.startswith(_FOR_EVERY_NODE):
+            self.concerns_every_node = True
         if self.caller.via:
             details["via"] = self.caller.via
-        self._changes.append({"what": what, "by": self.actor, **details})
+        self.changes.append({"what": what, "by": self.actor, **details})
 
     def count_endings(self, run: Run, state: State, count: int) -> None:
         """For so many top-level runs like this one, which are about to get `state`."""
@@ -81,6 +101,7 @@ class Transaction:
                 self._endings.append(((run.queue, run.job, one), change))
 
     def made_ready(self, priority: int = 0) -> None:
+        self.ever_made_ready = True
         if self.best_ready is None or priority > self.best_ready:
             self.best_ready = priority
 
@@ -99,11 +120,11 @@ class Transaction:
 
     @contextmanager
     def _savepoint(self, keep: bool) -> Iterator[None]:
-        changes, effects, ended = len(self._changes), len(self.after_commit), len(self._endings)
+        changes, effects, ended = len(self.changes), len(self.after_commit), len(self._endings)
 
         def undo() -> None:
             self.db.execute("ROLLBACK TO request")
-            del self._changes[changes:], self.after_commit[effects:], self._endings[ended:], self.happenings[:]
+            del self.changes[changes:], self.after_commit[effects:], self._endings[ended:], self.happenings[:]
 
         self.db.execute("SAVEPOINT request")
         try:
@@ -123,7 +144,7 @@ class Transaction:
             sums: dict[endings.Key, int] = {}
             for key, change in self._endings:
                 sums[key] = sums.get(key, 0) + change
-            endings.add(self.db, sums)
-        if self._changes:
+            endings.add(self.db, sums, self.site.home_id if self.is_shared else "")
+        if self.changes:
             append = events.append if holds_lock else events.append_unnumbered
-            append(self.db, self.now, to_json(self._changes))
+            append(self.db, self.now, to_json(self.changes))

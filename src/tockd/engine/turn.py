@@ -1,13 +1,15 @@
-"""The turn: one transaction in which every duty that has work does it, and the agenda that says which have."""
+"""The turn: one transaction in which every duty that has work does it."""
 
 import math
 import time
 
 from tockd.engine.aftermath import follow_through
+from tockd.engine.agenda import Agenda
 from tockd.engine.claiming import Backlog, claim, claim_hooks
 from tockd.engine.deadlines import check_deadlines
 from tockd.engine.leasing import feed_consuming_jobs
 from tockd.engine.mailbox import Request
+from tockd.engine.membership import judge_the_others, take_part
 from tockd.engine.ownership import reconcile, tidy_files
 from tockd.engine.pool import Pool
 from tockd.engine.pruning import prune
@@ -15,58 +17,56 @@ from tockd.engine.schedules import fire_schedules, replan
 from tockd.engine.settling import settle
 from tockd.engine.timers import fire_timers
 from tockd.engine.transaction import ANY_QUEUE, Transaction
-from tockd.engine.vacuum_watch import VacuumWatch
-from tockd.engine.waking import LOAD, wake_tree
+from tockd.engine.waking import LOAD, NODE, wake_for_this_node, wake_tree
 from tockd.engine.workers import Report
-from tockd.store import events, jobs, line, site_pause
-from tockd.timing.instants import SECOND
-
-# How often to look for what other processes have done. It also bounds the harm of a clock that jumps.
-_LOOK_SECONDS = 0.5
-_LONE_LOOK_SECONDS = 0.1
-_HOUSEKEEPING_SECONDS = 2.0
+from tockd.store import events, jobs, line, nodes, site_pause
+from tockd.store.connection import News
 
 
-class Agenda:
-    """What the engine knows between turns, so that a duty with nothing to do costs no query."""
-
-    def __init__(self) -> None:
-        self.trusted = False  # False at the start, and after a turn that failed
-        self.paused: site_pause.Pause | None = None
-        self.vacuum_watch = VacuumWatch()
-        self.backlog = Backlog.MORE
-        self.timer_at: float = math.inf  # by the store's clock
-        self.schedule_at: float = math.inf
-        self.deadline_at: float = math.inf
-        self.rate_allows_at: float = math.inf
-        self.mail_waits = False  # for a job that consumes its queue
-        self.settings_seen: object = None
-        self.replanned_to: int | None = None  # a job's id, while all are being planned under new settings
-        self.look_at = 0.0  # by the monotonic clock
-        self.housekeeping_at = 0.0
-
-    def rest(self, clock: float) -> None:
-        self.timer_at = self.schedule_at = self.deadline_at = self.rate_allows_at = math.inf
-        self.backlog, self.housekeeping_at = Backlog.NONE, clock + _HOUSEKEEPING_SECONDS
-        if self.replanned_to is not None:  # to begin again when the pause is over
-            self.replanned_to = self.settings_seen = None
-
-    def seconds_to_next(self, now: int) -> float:
-        if self.backlog is Backlog.MORE or self.replanned_to is not None:
-            return 0
-        by_store = (min(self.timer_at, self.schedule_at, self.deadline_at, self.rate_allows_at) - now) / SECOND
-        return max(0, min(by_store, min(self.look_at, self.housekeeping_at) - time.monotonic()))
+def take_turn(tx: Transaction, agenda: Agenda, pool: Pool, reports: list[Report], requests: list[Request]) -> None:
+    if agenda.hinted:
+        agenda.hinted, tx.timers_changed = False, True
+        agenda.backlog = Backlog.MORE
+        tx.mail.add(ANY_QUEUE)
+    if tx.is_shared:
+        _do_plain_duties(tx, agenda, pool, reports)
+    else:
+        _do_all_duties(tx, agenda, pool, reports, requests)
+    if agenda.other_nodes:
+        _tell_other_nodes(tx, agenda, pool)
 
 
-def take_turn(
-    tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | None, reports: list[Report], requests: list[Request]
-) -> Transaction:
-    """With `root_id` the engine is a lone one: it fires no schedules, prunes nothing and starts only that tree."""
-    clock = time.monotonic()
+def _do_plain_duties(tx: Transaction, agenda: Agenda, pool: Pool, reports: list[Report]) -> None:
+    for report in reports:
+        settle(tx, pool, report)
+    if tx.timers_changed:
+        _read_timers(tx, agenda, None)
+    if agenda.paused:
+        agenda.rest(time.monotonic())
+        return
+    agenda.backlog = claim(tx, pool, None)
+    agenda.needs_whole_lock = tx.needs_whole_lock
+    if tx.mail and jobs.consuming(tx.db):
+        agenda.mail_waits, agenda.backlog = True, Backlog.MORE
+
+
+def _tell_other_nodes(tx: Transaction, agenda: Agenda, pool: Pool) -> None:
+    if tx.concerns_every_node:
+        tx.db.announce(News.ANYTHING, pool.engine)
+    elif tx.left_for_others:
+        tx.db.announce(News.PLACED, pool.engine)
+    elif (tx.ever_made_ready and agenda.backlog is not Backlog.NONE) or (
+        agenda.draining and (tx.ever_made_ready or tx.ended)
+    ):
+        tx.db.announce(News.WORK, pool.engine)
+
+
+def _do_all_duties(tx: Transaction, agenda: Agenda, pool: Pool, reports: list[Report], requests: list[Request]) -> None:
+    clock, root_id = time.monotonic(), agenda.root_id
     looking = clock >= agenda.look_at or not agenda.trusted
     if looking:
-        agenda.look_at = clock + (_LONE_LOOK_SECONDS if root_id else _LOOK_SECONDS)
         _look_around(tx, agenda, pool, root_id)
+        agenda.looked(clock)
         reports = [*reports, *pool.reports()]  # what ended unseen must be known before timers and schedules fire
     for report in reports:
         settle(tx, pool, report)
@@ -77,7 +77,7 @@ def take_turn(
         _read_timers(tx, agenda, root_id)
     if agenda.paused:  # outcomes and requests are recorded, but nothing fires, starts or is pruned
         agenda.rest(clock)
-        return tx
+        return
     if agenda.timer_at <= tx.now:
         fire_timers(tx)
         follow_through(tx)
@@ -88,32 +88,43 @@ def take_turn(
     if agenda.replanned_to is not None:
         agenda.replanned_to = replan(tx, agenda.replanned_to)
     follow_through(tx)
-    if root_id is None and (tx.mail or agenda.mail_waits):
+    if root_id is None and not agenda.draining and (tx.mail or agenda.mail_waits):
         agenda.mail_waits = feed_consuming_jobs(tx)
     ended_before = len(tx.ended)
     if tx.best_ready is not None and not pool.free_slots:
         pool.recall_blocks_below(tx.best_ready)
-    if tx.best_ready is not None or looking or agenda.backlog is not Backlog.NONE:
+    if agenda.placed_work_waits:
+        agenda.placed_work_waits = wake_for_this_node(tx, pool.free_slots)
+    if agenda.draining:
+        agenda.backlog = _claim_only_what_is_kept_here(tx, pool)
+    elif tx.best_ready is not None or looking or agenda.backlog is not Backlog.NONE:
         agenda.backlog = claim(tx, pool, root_id)
+    agenda.needs_whole_lock = tx.needs_whole_lock
     if agenda.mail_waits and len(tx.ended) > ended_before:
         agenda.backlog = Backlog.MORE  # runs that needed no worker have made room, and no report will bring a turn
-    if looking and not pool.free_slots:
+    if looking and not (pool.free_slots or agenda.draining):
         claim_hooks(tx, pool, root_id)
     agenda.rate_allows_at = tx.rate_allows_at
     if clock >= agenda.housekeeping_at:
-        more = root_id is None and _keep_house(tx, pool)
-        agenda.housekeeping_at = 0 if more else clock + _HOUSEKEEPING_SECONDS
+        agenda.kept_house(clock)
+        if root_id is None and _keep_house(tx, pool):
+            agenda.housekeeping_at = 0
     if tx.timers_changed:
         _read_timers(tx, agenda, root_id)
-    return tx
+
+
+def _claim_only_what_is_kept_here(tx: Transaction, pool: Pool) -> Backlog:
+    backlogs = [claim(tx, pool, tree_id) for tree_id in nodes.trees_kept_on(tx.db, tx.site.node)]
+    return Backlog.MORE if Backlog.MORE in backlogs else Backlog.NONE
 
 
 def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | None) -> None:
     reconcile(tx, pool, root_id, afresh=not agenda.trusted)
     tx.site.refresh_settings()
+    _look_at_nodes(tx, agenda, pool)
     if agenda.settings_seen != tx.site.settings_stamp or not agenda.trusted:
         agenda.settings_seen, agenda.replanned_to = tx.site.settings_stamp, None if root_id else 0
-        tx.stirred.add((LOAD, ""))
+        tx.stirred.update(((LOAD, ""), (NODE, "")))
     if root_id:
         wake_tree(tx, root_id)
     agenda.trusted = True
@@ -123,6 +134,18 @@ def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | Non
         agenda.vacuum_watch.look(tx)
     if not tx.db.appends_take_the_lock:
         events.number_the_rest(tx.db)
+
+
+def _look_at_nodes(tx: Transaction, agenda: Agenda, pool: Pool) -> None:
+    is_lone = agenda.root_id is not None
+    if is_lone and not tx.site.home_id:
+        return
+    own = take_part(tx, 0 if is_lone else pool.slots, afresh=not agenda.trusted)
+    if not is_lone and (since := agenda.heartbeat.connected_since(tx.now)):
+        judge_the_others(tx, since)
+    agenda.draining = bool(own.draining) and not is_lone
+    agenda.other_nodes = sum(peer.is_up and peer.home != own.home for peer in tx.peers)
+    agenda.placed_work_waits = bool(tx.site.home_id) and not is_lone
 
 
 def _do(tx: Transaction, request: Request) -> None:

@@ -8,13 +8,15 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from tockd.engine.placement import Place
 from tockd.engine.transaction import Transaction
 from tockd.model.variables import Term
 from tockd.store import claims, job_dates, line, variables
 from tockd.store.definitions import digest_of
 from tockd.wire.framing import to_json
 
-VARIABLE, LOCK, AFTER, LOAD = "variable", "lock", "after", "load"
+VARIABLE, LOCK, AFTER = "variable", "lock", "after"
+LOAD, NODE = "load", "node"  # these are clear on some nodes and not on others
 CHANGE = "change"  # for a condition whose value is made from other variables, and so moves with them
 
 
@@ -42,6 +44,8 @@ def is_clear(tx: Transaction, kind: str, name: str, detail: Any) -> bool:
         return variables.lock_holder(tx.db, name) is None
     if kind == AFTER:
         return job_dates.get(tx.db, name, detail).succeeded_at is not None
+    if kind == NODE:
+        return Place(*detail).is_here(tx)
     ceiling = tx.site.settings.load
     return ceiling is None or claims.load_of(tx.db, tx.site.home_id) + tx.load_taken + detail <= ceiling
 
@@ -50,15 +54,30 @@ def in_words(key: str) -> str:
     kind, name, detail, *_ = json.loads(key)
     if kind == VARIABLE:
         return str(Term(name, *detail[:2]))
+    if kind == NODE:
+        return Place(*detail).words
     if kind == CHANGE:
         return f"a condition on {', '.join(detail[0])}"
     return {LOCK: f'the lock "{name}"', AFTER: f'"{name}" to succeed for {detail}'}.get(kind, "room for its load")
 
 
+def wake_for_this_node(tx: Transaction, most: int) -> bool:
+    """Puts back in line what other nodes could not take and this one can. Returns whether there was any."""
+    keys = [key for kind in (NODE, LOAD) for key in parked_under(tx, kind, "") if is_open(tx, key)]
+    for key in keys if most else ():
+        line.unblock(tx.db, key, most)
+        tx.made_ready()
+    return bool(keys)
+
+
+def parked_under(tx: Transaction, kind: str, name: str) -> list[str]:
+    return line.blockers(tx.db, to_json([kind, name])[:-1] + ",")
+
+
 def wake_the_cleared(tx: Transaction) -> None:
     wanted = dict.fromkeys(tx.handed_on, 2)  # two, so that a way which stays clear is soon taken by all
     for kind, name in tx.stirred:
-        for key in line.blockers(tx.db, to_json([kind, name])[:-1] + ","):
+        for key in parked_under(tx, kind, name):
             wanted.setdefault(key, 1)
     tx.stirred.clear()
     tx.handed_on.clear()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tockd.model.slots import Slot
 
 DEFAULT_GRACE = 10.0
+ANY_NODE = "any"
 
 # A user's step is a "step". The others are the parts that `when`, `foreach`, `use` and the handlers compile to.
 Role = Literal["step", "context", "gate", "source", "body", "row", "on_failure", "always"]
@@ -37,6 +38,8 @@ class Inherited:
     leftovers: str = "end"
     exit_codes: ExitCodes | None = None
     load: int = 0
+    labels: tuple[str, ...] = ()  # that a node must have
+    placed_at: str = ""  # the path of the step whose actions share one node
     queues: frozenset[str] = frozenset()  # those in which an enclosing run holds a place
 
     def below(self, step: Step) -> "Inherited":

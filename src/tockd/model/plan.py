@@ -15,7 +15,7 @@ from tockd.model.control import When
 from tockd.model.hooks import Hook
 from tockd.model.job import Job, parse_job
 from tockd.model.names import check_names
-from tockd.model.node import Inherited, Node, Role
+from tockd.model.node import ANY_NODE, Inherited, Node, Role
 from tockd.model.problems import validate
 from tockd.model.run import DEFAULT_QUEUE
 from tockd.model.slots import Keys, Slots, has_slots
@@ -193,6 +193,9 @@ class Plan:
 
     def _inherit(self, node: Node, keys: Keys, plain_only: bool = False) -> None:
         step, settings = node.step, node.settings.below(node.step)
+        if step.node:
+            labels = tuple(sorted(set(step.node) - {ANY_NODE}))
+            settings = replace(settings, labels=labels or settings.labels, placed_at=node.path)
         if step.dir and not (plain_only and _mentions_row(step.dir)):
             own = self._slots.of(step.dir, node, (*keys, "dir"), "path", secrets=False)
             absolute = isinstance(own, str) and os.path.isabs(own)

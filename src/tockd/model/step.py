@@ -92,6 +92,7 @@ class Step(Shape):
     queue: Name | None = None
     priority: Priority | None = None
     load: Load | None = None
+    node: Annotated[list[Name], Field(min_length=1, max_length=100), BeforeValidator(as_list)] | None = None
     lock: Annotated[list[Name], BeforeValidator(as_list)] | None = None
     wait_for: Conditions | None = None
     wait_timeout: PositiveDuration | None = None

@@ -5,10 +5,11 @@ import shlex
 from typing import NamedTuple
 
 from tockd.engine.admission import BATCH, OVERLAP, Need, unmet_needs
+from tockd.engine.placement import Place
 from tockd.engine.rights import is_job_hidden
 from tockd.engine.starting import APPROVAL
 from tockd.engine.transaction import Transaction
-from tockd.engine.waking import AFTER, LOCK, VARIABLE
+from tockd.engine.waking import AFTER, LOCK, NODE, VARIABLE
 from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD, RUNNING
 from tockd.model.variables import Term, typed
@@ -100,6 +101,12 @@ def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
         return Reason(
             kind, f"earlier batches to end, so that batch {detail} may begin", f"tockd release --force {run.id}"
         )
+    if kind == NODE:
+        place = Place(*detail)
+        if (keeper := place.keeper(tx)) and not keeper.is_up:
+            return Reason(kind, f"{place.words}, which is down", f"tockd node forget {shlex.quote(keeper.name)}")
+        able = [peer.name for peer in tx.peers if peer.is_up and place.suits(tx, peer)]
+        return Reason(kind, f"a free slot on {', '.join(able)}" if able else f"{place.words} (none is up)")
     if kind == OVERLAP:
         return Reason(kind, f"run {detail} of the same job to end", f"tockd release --force {run.id}", detail)
     in_use, ceiling = claims.load_of(tx.db, tx.site.home_id), tx.site.settings.load

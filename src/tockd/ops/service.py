@@ -13,7 +13,7 @@ from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.model.identity import SCHEDULER, Identity
 from tockd.model.modes import Right
-from tockd.store.connection import Access
+from tockd.store.connection import Access, News
 from tockd.store.users import name_of_user_id
 
 if TYPE_CHECKING:
@@ -46,14 +46,16 @@ class Service:
             result: T = self.engine.mailbox.ask(caller, whole)
             return result
 
+        news = News.WORK if access is Access.APPEND else News.ANYTHING
+
         def and_announce(tx: Transaction) -> T:
             result = whole(tx)
-            tx.db.announce()
+            tx.db.announce(news, self.engine.pool.engine if self.engine else "")
             return result
 
         result = self.site.transact(access, caller, and_announce)
         if self.engine:
-            self.engine.look_now()
+            self.engine.hear(news)
         return result
 
     def read(self, work: Callable[[Transaction], T]) -> T:

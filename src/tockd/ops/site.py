@@ -100,6 +100,8 @@ def status(call: Call, request: Nothing) -> Any:
         "store": "postgresql" if site.database.url else "sqlite",
         "slots": engine.pool.slots,
         "busy": len(engine.pool.busy),
+        "turns": {"count": engine.tally.turns, "seconds": engine.tally.seconds},
+        "shared_turns": {"count": engine.tally.shared_turns, "seconds": engine.tally.shared_seconds},
         "trouble": engine.trouble,
         "settings_fault": site.settings_fault,
     }

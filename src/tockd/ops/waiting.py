@@ -1,6 +1,7 @@
 """The operation that blocks until runs end."""
 
 import contextlib
+import json
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -9,7 +10,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tockd.engine.mailbox import Subject
+from tockd.engine.placement import Place
 from tockd.engine.transaction import Transaction
+from tockd.engine.waking import LOAD, NODE, parked_under
 from tockd.model.fields import Name, RunId, Shape
 from tockd.model.identity import SCHEDULER, Identity
 from tockd.model.modes import Right, allows
@@ -65,7 +68,7 @@ def wait(call: Call, request: Wait) -> Any:
     if request.ids is None:
         if engine:
             raise Conflict("a run cannot wait until nothing is running, because it is running itself")
-        done = wait_until(service, None, until, lambda tx: not line.anything_in_hand(tx.db, tx.now))
+        done = wait_until(service, None, until, _is_idle)
         return {"done": done, "open": [], "unsuccessful": []}
 
     def slot_lent() -> contextlib.AbstractContextManager[None]:
@@ -77,6 +80,19 @@ def wait(call: Call, request: Wait) -> Any:
     except WouldBlock as blocked:
         blocked.meanwhile = slot_lent
         raise
+
+
+def _is_idle(tx: Transaction) -> bool:
+    if line.anything_in_hand(tx.db, tx.now):
+        return False
+    # What one node has passed over is parked for a moment, until another takes it.
+    places = [Place(*json.loads(key)[2]) for key in parked_under(tx, NODE, "")]
+    loads = [json.loads(key)[2] for key in parked_under(tx, LOAD, "")]
+    return not any(
+        any(place.suits(tx, peer) for place in places) or any(peer.load is None or load <= peer.load for load in loads)
+        for peer in (tx.peers if places or loads else ())
+        if peer.is_up and not peer.draining
+    )
 
 
 def _make_part_of_caller(tx: Transaction, caller: Identity, worker: str, ids: list[int]) -> None:

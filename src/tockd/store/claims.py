@@ -23,6 +23,7 @@ class Claim:
     ahead: bool  # a block, whose runs still show as waiting
     load: int = 0
     requests: dict[int, str] = field(default_factory=dict)  # the state that a user has asked for, by run
+    is_plain: bool = False  # not stored: it can be settled under the shared lock
 
 
 def add(db: Connection, claim: Claim) -> None:

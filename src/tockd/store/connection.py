@@ -5,7 +5,7 @@ Statements are written once, in SQLite's spelling. `postgres.py` respells the li
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from enum import Enum
+from enum import Enum, StrEnum
 from typing import Any, ClassVar
 
 Row = tuple[Any, ...]
@@ -14,7 +14,14 @@ Row = tuple[Any, ...]
 class Access(Enum):
     READ = "one snapshot, no lock"
     APPEND = "adds new rows only, so it needs no lock where the database allows that"
+    SHARED = "holds the turn's lock together with other nodes' turns for plain runs; PostgreSQL only"
     WRITE = "holds the turn's lock"
+
+
+class News(StrEnum):
+    WORK = "work"  # runs or messages have been put in line
+    PLACED = "placed"  # runs have been left for a node that suits them
+    ANYTHING = "anything"
 
 
 class Connection(ABC):
@@ -72,7 +79,7 @@ class Connection(ABC):
         """From the one sequence of jobs and runs, ascending."""
 
     @abstractmethod
-    def announce(self) -> None:
+    def announce(self, news: News = News.ANYTHING, sender: str = "") -> None:
         """Hints to engines in other processes, at commit, that there is something new."""
 
     @abstractmethod

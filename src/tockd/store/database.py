@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tockd.store.connection import Access, Connection
 from tockd.wire.errors import Invalid, Unreachable
@@ -25,6 +25,7 @@ class Database:
         self.appends_take_the_lock = self._kind.appends_take_the_lock
         self.faults = self._kind.faults
         self._idle: list[Connection] = []
+        self._apart: Connection | None = None
         self._migrate()
 
     def transact(self, access: Access, work: Callable[[Connection, int], T]) -> T:
@@ -42,6 +43,20 @@ class Database:
         self._take_back(db)
         return result
 
+    def at_once(self, sql: str, *params: Any) -> Any:
+        """One statement outside any transaction, so that a process which freezes meanwhile holds up no one."""
+        try:
+            self._apart = self._apart or self._open()
+            return self._apart.value(sql, *params)
+        except self.faults as error:
+            self._close_apart()
+            raise unreachable(error) from error
+
+    def _close_apart(self) -> None:
+        apart, self._apart = self._apart, None
+        if apart:
+            apart.close()
+
     def listen(self) -> "Announcements | None":
         if not self.url:
             return None
@@ -53,6 +68,7 @@ class Database:
             raise unreachable(error) from error
 
     def close(self) -> None:
+        self._close_apart()
         while self._idle:
             self._idle.pop().close()
 

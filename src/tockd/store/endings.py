@@ -7,14 +7,14 @@ from tockd.store.connection import Connection
 Key = tuple[str | None, str | None, str]  # queue, job, state
 
 
-def add(db: Connection, changes: Mapping[Key, int]) -> None:
-    """Only with the turn's lock, as every ending has."""
+def add(db: Connection, changes: Mapping[Key, int], home: str = "") -> None:
+    """A turn under the shared lock gives its `home`, whose rows no other turn waits for."""
     for (queue, job, state), change in changes.items():
         if change:
             db.execute(
-                """INSERT INTO endings VALUES (?, ?, ?, ?)
-                ON CONFLICT (queue, job, state) DO UPDATE SET runs = endings.runs + excluded.runs""",
-                *(queue or "", job or "", state, change),
+                """INSERT INTO endings VALUES (?, ?, ?, ?, ?)
+                ON CONFLICT (queue, job, state, home) DO UPDATE SET runs = endings.runs + excluded.runs""",
+                *(queue or "", job or "", state, home, change),
             )
 
 

@@ -11,15 +11,18 @@ def append(db: Connection, at: int, changes: str) -> None:
 
 
 def append_unnumbered(db: Connection, at: int, changes: str) -> None:
-    db.execute("INSERT INTO unnumbered_events VALUES (?, ?)", at, changes)
+    """They are numbered in the order of their writing, which comes after that of all that their transaction saw."""
+    sql = "INSERT INTO unnumbered_events VALUES (?, ?, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)"
+    db.execute(sql, at, changes)
 
 
 def number_the_rest(db: Connection) -> None:
     """Needed only on PostgreSQL, where a submit takes no lock."""
     db.execute(
-        """WITH moved AS (DELETE FROM unnumbered_events RETURNING at, changes)
+        """WITH moved AS (DELETE FROM unnumbered_events RETURNING at, changes, place)
         INSERT INTO events
-        SELECT (SELECT coalesce(max(seq), 0) FROM events) + row_number() OVER (ORDER BY at), at, changes FROM moved"""
+        SELECT (SELECT coalesce(max(seq), 0) FROM events) + row_number() OVER (ORDER BY place), at, changes
+        FROM moved"""
     )
 
 

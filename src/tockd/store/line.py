@@ -96,6 +96,11 @@ def ready(db: Connection, queue: str, root_id: int | None, limit: int, offset: i
     return _entries(rows)
 
 
+def ready_and_free(db: Connection, queue: str, limit: int, offset: int) -> list[Entry]:
+    """For a turn under the shared lock: these are its alone, and those that another has are passed over."""
+    return _entries(db.rows(f"{_READY} FOR UPDATE OF line SKIP LOCKED", queue, limit, offset))
+
+
 def for_consumers(db: Connection, queue: str, consumer: Identity, limit: int, offset: int) -> list[Entry]:
     allowed, values = sharing.allowed(consumer, Right.OPERATE)
     return _entries(db.rows(f"{_FOR_CONSUMERS}{allowed} {_IN_ORDER}", queue, *values, limit, offset))

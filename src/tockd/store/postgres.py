@@ -6,6 +6,7 @@ session, because a pooler may give each transaction a different one.
 
 import itertools
 import json
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -14,9 +15,11 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from tockd.store.connection import Access, Connection, Row
+from tockd.store.connection import Access, Connection, News, Row
 from tockd.wire.errors import Conflict
 from tockd.wire.framing import to_json
+
+log = logging.getLogger("tockd")
 
 _CHANNEL = "tockd"
 _TURN_LOCK = 0x746F636B64  # "tockd"
@@ -36,9 +39,29 @@ _NOW = f"SELECT {CLOCK}"
 _BEGIN = {
     Access.READ: f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; {_NOW}",
     Access.APPEND: f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE}; {_NOW}",
-    Access.WRITE: f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE};
-        SELECT pg_advisory_xact_lock({_TURN_LOCK}); {_NOW}""",
+    **{
+        access: f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE}; SET LOCAL lock_timeout = '1s';
+            SELECT {take_lock}({_TURN_LOCK}); SET LOCAL lock_timeout TO DEFAULT; {_NOW}"""
+        for access, take_lock in (
+            (Access.SHARED, "pg_advisory_xact_lock_shared"),
+            (Access.WRITE, "pg_advisory_xact_lock"),
+        )
+    },
 }
+# The server's own timeouts do not fire while it waits for a client in the middle of a statement. A holder that is at
+# work, however long, is left alone, and so is any connection that is not tockd's.
+_END_FROZEN_HOLDERS = f"""
+    WITH holders AS (
+        SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        AND (classid::bigint << 32 | objid::bigint) = {_TURN_LOCK}
+    ), suspects AS MATERIALIZED (
+        SELECT pid FROM pg_stat_activity
+        WHERE wait_event_type = 'Client' AND state <> 'idle' AND state_change < clock_timestamp() - interval '5s'
+        AND (pid IN (SELECT pid FROM holders) OR application_name = current_setting('application_name')
+            AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM holders))
+    )
+    SELECT pid, pg_terminate_backend(pid) FROM suspects"""
 _CONNECTION_DEFAULTS = {
     "application_name": "tockd",
     "client_encoding": "utf8",
@@ -64,7 +87,14 @@ class PostgresConnection(Connection):
 
     def begin(self, access: Access) -> int:
         self._holds_the_lock = access is Access.WRITE
-        self._cursor.execute(_BEGIN[access])
+        while True:
+            try:
+                self._cursor.execute(_BEGIN[access])
+                break
+            except psycopg.errors.LockNotAvailable:
+                self.rollback()
+                for pid, _ in self._cursor.execute(_END_FROZEN_HOLDERS).fetchall():
+                    log.warning("a node froze while it held up the others, so its connection (%d) is ended", pid)
         while self._cursor.nextset():
             pass
         now: int = self._cursor.fetchall()[0][0]
@@ -128,8 +158,8 @@ class PostgresConnection(Connection):
         )
         return ids
 
-    def announce(self) -> None:
-        self._cursor.execute(f"NOTIFY {_CHANNEL}")
+    def announce(self, news: News = News.ANYTHING, sender: str = "") -> None:
+        self._cursor.execute("SELECT pg_notify($1, $2)", (_CHANNEL, f"{news} {sender}"))
 
     def schema_version(self) -> int:
         exists = self.value("SELECT 1 FROM pg_tables WHERE schemaname = 'tockd' AND tablename = 'migrations'")
@@ -159,15 +189,18 @@ class Announcements:
         self._db.execute(f"LISTEN {_CHANNEL}")
         self.descriptor = self._db.fileno()
 
-    def consume(self) -> bool:
-        """False when the connection is gone."""
+    def consume(self, own_name: str) -> set[str] | None:
+        """The `News` that others have sent. None when the connection is gone."""
+        heard = set()
         try:
             self._db.pgconn.consume_input()
-            while self._db.pgconn.notifies():
-                pass
+            while notice := self._db.pgconn.notifies():
+                news, _, sender = notice.extra.decode(errors="replace").partition(" ")
+                if sender != own_name:
+                    heard.add(news)
         except psycopg.Error:
-            return False
-        return True
+            return None
+        return heard
 
     def close(self) -> None:
         self._db.close()

@@ -11,7 +11,7 @@ from typing import Any
 
 import apsw
 
-from tockd.store.connection import Access, Connection, Row
+from tockd.store.connection import Access, Connection, News, Row
 
 _SETTINGS = """
     PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
@@ -135,7 +135,7 @@ class SqliteConnection(Connection):
         self._cursor.execute("UPDATE ids SET last = ?", (last,))
         return list(range(last - count + 1, last + 1))
 
-    def announce(self) -> None:
+    def announce(self, news: News = News.ANYTHING, sender: str = "") -> None:
         """A scheduler that is up gets every change through its socket, and looks for the rest by itself."""
 
     def schema_version(self) -> int:

@@ -45,6 +45,16 @@ class Home:
         except OSError as error:
             raise Unreachable(f"cannot use {self.path} as tockd's home: {error.strerror}") from None
 
+    def has_scheduler(self) -> bool:
+        import fcntl
+
+        try:
+            with open(self.lock, "rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, FileNotFoundError) as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
     def _may_serve(self) -> bool:
         """Anyone else would store work in a home of their own, where the shared scheduler never looks."""
         try:

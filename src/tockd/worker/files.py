@@ -7,6 +7,8 @@ from tockd.logs.files import remove_folder
 from tockd.wire.framing import connect, frame
 from tockd.worker.accounts import Account, new_folder
 
+EVERY_RUN = 0  # in place of an id
+
 
 class WorkerFiles:
     def __init__(self, folder: str, name: str) -> None:

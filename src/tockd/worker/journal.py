@@ -102,3 +102,13 @@ def _parse(lines: bytes) -> list[Any]:
             except ValueError:
                 break
     return records
+
+
+def unfinished_claim(path: str) -> str | None:
+    """The token of the claim that the journal's worker has begun and not ended."""
+    try:
+        with open(path, "rb") as journal:
+            last = journal.read().rpartition(b'{"begin":"')[2]
+    except FileNotFoundError:
+        return None
+    return None if b'\n{"end":true' in last else last.partition(b'"')[0].decode(errors="replace") or None

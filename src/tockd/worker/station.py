@@ -13,6 +13,7 @@ from typing import Any
 from tockd.wire.framing import Unframer
 from tockd.worker import processes
 from tockd.worker.accounts import Account, spawn_as
+from tockd.worker.files import EVERY_RUN
 
 READ_SIZE = 64 * 1024  # all that a pipe holds; a larger buffer would be mapped and unmapped for each read
 _KILL_AGAIN_AFTER = 0.05
@@ -71,7 +72,7 @@ class Station:
         return self._token in self._stops
 
     def must_stop(self, run_id: int) -> bool:
-        return run_id in self._stops.get(self._token, ())
+        return not {run_id, EVERY_RUN}.isdisjoint(self._stops.get(self._token, ()))
 
     def watch(self, descriptor: int, handler: Callable[[], object]) -> None:
         self._handlers[descriptor] = handler

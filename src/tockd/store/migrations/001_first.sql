@@ -322,7 +322,8 @@ CREATE TABLE events (
 );
 CREATE TABLE unnumbered_events (
     at      INTEGER NOT NULL,
-    changes TEXT NOT NULL
+    changes TEXT NOT NULL,
+    place   INTEGER NOT NULL
 );
 
 -- The replies to recent requests, so that one which is sent again is not done again. Ids begin with the time.

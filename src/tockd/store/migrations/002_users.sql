@@ -31,10 +31,11 @@ CREATE TABLE endings (
     queue TEXT NOT NULL,
     job   TEXT NOT NULL, -- empty for runs of no stored job
     state TEXT NOT NULL,
+    home  TEXT NOT NULL,
     runs  INTEGER NOT NULL,
-    PRIMARY KEY (queue, job, state)
+    PRIMARY KEY (queue, job, state, home)
 ) WITHOUT ROWID;
-INSERT INTO endings SELECT queue, coalesce(job, ''), state, count(*) FROM runs
+INSERT INTO endings SELECT queue, coalesce(job, ''), state, '', count(*) FROM runs
     WHERE parent_id IS NULL AND ended_at IS NOT NULL GROUP BY 1, 2, 3;
 
 -- Who may use a secret; and who could see a job or variable that has been removed, whose history must stay as hidden.
