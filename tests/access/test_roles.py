@@ -11,7 +11,8 @@ from tockd.wire.errors import Error, Forbidden
 
 # What each role adds to the one before it.
 ADDS = {
-    "viewer": """batch.list batch.show event.list job.list job.show job.why message.list queue.list run.count run.list
+    "viewer": """batch.list batch.show event.list job.list job.show job.why message.list node.list queue.list
+        run.count run.list
         run.log run.progress run.search run.show run.wait run.watch run.why schedule.next site.forecast site.status
         token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch""",
     "operator": """batch.close batch.rerun job.backfill job.pause job.trigger message.ack message.ack_many
@@ -20,7 +21,8 @@ ADDS = {
         site.store variable.add variable.remove variable.set variable.share variable.update""",
     "author": """batch.discard batch.submit job.apply job.remove job.share run.remove run.resume_with run.submit
         secret.list site.locate""",
-    "admin": """job.listeners job.listeners_revision secret.remove secret.set secret.share site.pause site.reload
+    "admin": """node.drain node.forget
+        job.listeners job.listeners_revision secret.remove secret.set secret.share site.pause site.reload
         site.unpause token.create user.add user.change user.link user.list user.remove watch.record watch.seen""",
 }
 # The operations that open their own transactions, and change nothing in the store.
@@ -88,6 +90,8 @@ def test_every_change_is_on_record_with_who_and_from_where(sqlite_team, tmp_path
     change("variable.add", name="x")
     change("variable.update", assignments=["x = 5"])
     change("queue.set", name="other", paused=True)
+    for draining in (True, False):
+        change("node.drain", name=boss("node.list")[0]["name"], draining=draining)
     change("site.pause")
     change("site.unpause")
 
@@ -130,4 +134,5 @@ def test_every_change_is_on_record_with_who_and_from_where(sqlite_team, tmp_path
     change("message.give_back", deliveries=[{"id": three}])
     change("message.fail", id=four, retry=False)
     change("message.replay", ids=[four])
+    done.add("node.forget")  # it needs a second node: see the tests of the cluster
     assert done == {name for name, one in OPERATIONS.items() if one.access is not Access.READ} - {*ONLY_READ.split()}

@@ -95,6 +95,7 @@ def test_a_silent_nodes_runs_move_only_where_that_is_safe(cluster):
     cluster.signal("a", signal.SIGKILL)
     eventually(lambda: cluster.state("a") == "silent")
     site.tockd("node", "forget", "a")
+    assert [(event["node"], event["via"].split()[0]) for event in cluster.events("node.forgotten")] == [("a", "store")]
     assert [run.wait(60).state for run in (locked, once, behind)] == ["succeeded", "aborted", "succeeded"]
     cluster.start("a")
     eventually(lambda: not any(map(is_alive, pids.values())))

@@ -21,7 +21,7 @@ def test_events_tell_who_did_what_and_when(site, clock):
         run.wait()
         events = events_of(site.client)
     assert story(events, run) == ["run.held", "run.waiting", "run.running", "run.failed"]
-    assert [(event["by"], event["at"][11:16]) for event in events] == [
+    assert [(event["by"], event["at"][11:16]) for event in events if "runs" in event] == [
         (run.owner, "09:00"),
         (run.owner, "09:01"),
         ("tockd", "09:01"),
