@@ -9,7 +9,7 @@ from tockd.api.endpoint import API
 from tockd.api.gateway import Finish, Gateway
 from tockd.api.operations import created, perform
 from tockd.api.problems import invalid, json_reply
-from tockd.client.entries import START_KEYS, _without_arguments
+from tockd.client.entries import START_KEYS, without_arguments
 from tockd.engine.transaction import Transaction
 from tockd.ops.lookup import run_with
 from tockd.ops.views import run_view
@@ -60,7 +60,7 @@ def _entries(specs: list[Any], positions: list[int]) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
     previous = None
     for position, spec in enumerate(specs):
-        job, call = _without_arguments(spec) if isinstance(spec, dict) else (spec, None)
+        job, call = without_arguments(spec) if isinstance(spec, dict) else (spec, None)
         if not isinstance(job, dict):
             positions.clear()
             raise Invalid.listing([((position,), "wants a job mapping")])

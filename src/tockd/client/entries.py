@@ -26,7 +26,7 @@ def entries_of(specs: Iterable[Mapping[str, Any]], numbered: bool) -> list[dict[
     previous = None
     for position, spec in enumerate(specs):
         try:
-            job, call = _without_arguments(spec)
+            job, call = without_arguments(spec)
             # By spelling too, since 1, 1.0 and True are equal.
             if job == previous and "key" not in job and repr(job) == repr(previous):
                 entry = entries[-1]
@@ -56,7 +56,7 @@ def start_option(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else value
 
 
-def _without_arguments(spec: Mapping[str, Any]) -> tuple[dict[str, Any], str | None]:
+def without_arguments(spec: Mapping[str, Any]) -> tuple[dict[str, Any], str | None]:
     if not hasattr(spec, "keys"):
         raise Invalid.listing([((), f"wants a job mapping; got {type(spec).__name__}")])
     job = dict(spec)
