@@ -1,10 +1,13 @@
+import random
+from datetime import date, datetime, timedelta
+
 import pytest
 
 from tockd.config.calendars import find_calendar
 from tockd.model.problems import validate
 from tockd.model.schedule import Schedule
 from tockd.model.timetable import Timetable, jitter_for
-from tockd.timing.clock_change import wall_time
+from tockd.timing.clock_change import instant_of, wall_time
 from tockd.timing.instants import SECOND, parse_moment
 from tockd.timing.zones import find_zone
 from tockd.wire.errors import Invalid
@@ -182,3 +185,76 @@ def test_jitter_is_repeatable_and_spread():
     assert {delay // SECOND for delay in delays} == set(range(10))
     assert jitter_for(schedule, "job-0", 0) == delays[0] != jitter_for(schedule, "job-0", 1)
     assert jitter_for(validate(Schedule, "@daily"), "job", 0) == 0
+
+
+WEEKEND = {"avoid": ["Sat", "sunday"]}
+ON_SATURDAY = {"start": "2027-01-30 20:15", "run_at_start": True}
+
+
+@pytest.mark.parametrize(
+    ("schedule", "instants"),
+    [
+        ({"every": "1d", "elapsed": True, "start": "2027-03-27 09:00"}, "03-27 09:00, 03-28 10:00, 03-29 10:00"),
+        ({"months": 1, "start": "2027-01-31 08:00"}, "01-31 08:00, 02-28 08:00, 03-31 08:00"),
+        ({"months": 3, "day": -2, "at": "18:00"}, "01-30 18:00, 04-29 18:00, 07-30 18:00"),
+        ({"months": 12, "start": "2024-02-29 06:00"}, "02-28 06:00, 2028-02-29 06:00, 2029-02-28 06:00"),
+        ({"months": 1, "day": 31, **ON_SATURDAY}, "01-30 20:15, 02-28 20:15, 03-31 20:15"),
+        (
+            {"months": 1, "day": 6, "on_holiday": "next", **WEEKEND, **ON_SATURDAY},
+            "01-30 20:15, 02-08 20:15, 03-08 20:15",
+        ),
+        ({"months": 1, "day": -1, "on_holiday": "previous", **WEEKEND}, "01-29 00:00, 02-26 00:00, 03-31 00:00"),
+        ({"every": "1d", "on_holiday": "next", **WEEKEND, **ON_SATURDAY}, "01-30 20:15, 02-01 20:15, 02-02 20:15"),
+        (
+            {"every": "3d", "elapsed": True, "on_holiday": "postpone", "avoid": "Tue", **ON_SATURDAY},
+            "01-30 20:15, 02-03 20:15, 02-06 20:15",
+        ),
+        ({"every": "5h", "on_holiday": "postpone", **WEEKEND, **ON_SATURDAY}, "01-30 20:15, 02-01 01:15, 02-01 06:15"),
+        ({"cron": "0 9 5-9 1 *", "avoid": "holidays, Thu"}, "01-05 09:00, 01-08 09:00, 01-09 09:00"),
+        ({"cron": "0 9 5-9 1 *", "avoid": []}, "01-05 09:00, 01-06 09:00, 01-07 09:00"),
+    ],
+)
+def test_repeats(schedule, instants):
+    calendar = "SE" if "cron" in schedule else None
+    assert coming(table(schedule, calendar=calendar), "01-01 12:00", 3) == instants
+
+
+def test_a_shifted_month_counts_from_the_late_run():
+    schedule = {"months": 2, "day": 20, "start": "2027-01-20 08:00", "missed": "shift"}
+    assert coming(table(schedule, shifted_to=moment("02-03 11:30")), "02-03 11:30", 2) == "04-20 11:30, 06-20 11:30"
+
+
+def test_postponing_agrees_with_a_walk_step_by_step():
+    chance = random.Random(7)
+    for _ in range(25):
+        minutes, closed = chance.choice([7, 50, 300, 1440, 4320, 10080]), chance.sample(range(7), 3)
+        avoid = [date(2024, 1, 1 + day).strftime("%a") for day in closed]
+        start = datetime(2027, 3, 20) + timedelta(minutes=chance.randrange(10_000))
+        schedule = {"every": f"{minutes}m", "elapsed": True, "avoid": avoid, "on_holiday": "postpone"}
+        timetable = table(schedule | {"start": str(start), "run_at_start": True})
+        walked = [instant_of(start, STOCKHOLM)]
+        while len(walked) < 150:
+            wall = due = wall_time(instant := walked[-1] + minutes * 60_000_000, STOCKHOLM)
+            while wall.weekday() in closed:
+                wall += timedelta(1)
+            walked.append(instant if wall == due else instant_of(wall, STOCKHOLM))
+        for index in chance.sample(range(149), 5):
+            assert timetable.after(chance.randrange(walked[index], walked[index + 1]))[0] == walked[index + 1]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "fault"),
+    [
+        ({"every": "1d", "day": 3}, 'day: has a meaning only with "months"'),
+        ({"months": 1, "day": -29}, "-1 to -28"),
+        ({"every": "1d", "run_at_start": True}, 'only with "start"'),
+        ({"every": "1d", "on_holiday": "postpone"}, "elapsed: true"),
+        ({"every": "1d", "allowance": "1m"}, "missed: skip"),
+        ({"every": "1d", "avoid": "mon,tue,wed,thu,fri,sat,sun"}, "leaves no day"),
+        ({"every": "1d", "avoid": "Caturday"}, "wants days of the week"),
+        ({"cron": "@reboot", "jitter": "1m"}, "jitter: has no meaning"),
+    ],
+)
+def test_keys_that_would_do_nothing_are_refused(schedule, fault):
+    with pytest.raises(Invalid, match=fault):
+        table(schedule)

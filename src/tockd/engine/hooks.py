@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tockd.engine.creating import create, draft
+from tockd.engine.outputs import output_of
 from tockd.engine.rights import keeps_users_apart
 from tockd.engine.transaction import Happening, Transaction
 from tockd.model.definition import Definition, Origin
@@ -33,9 +34,15 @@ def deliver(tx: Transaction, happening: Happening, events: list[str], also_for: 
     for hook in tx.hooks_of(definition):
         event = next((event for event in events if not {event, *also_for}.isdisjoint(hook.on)), None)
         if event and not (hook.job_to_start and hook.job_to_start in _started_by_hooks(tx, run)):
+            told = _told(tx, happening, event)
+            if hook.output:
+                told["output"] = output = output_of(tx, run) if run else ""
+                if not output and hook.output == "required":
+                    continue
+                told["text"] += f"\n\n{output}" if output else ""
             delivery = _delivery(tx, hook, definition, run, _sharing_of(tx, happening))
             delivery.name = f"{hook.kind} hook: {happening.name} {event}"[:200]
-            delivery.date, delivery.payload = happening.date, to_json(_told(tx, happening, event))
+            delivery.date, delivery.payload = happening.date, to_json(told)
             delivery.scope = to_json({"triggered": True, "depth": run.seen.get("depth", 0) if run else 0})
             if run:
                 delivery.triggered_by, delivery.driver_id = run.id, run.tree_id
@@ -62,7 +69,7 @@ def _started_by_hooks(tx: Transaction, run: Run | None) -> Iterator[str]:
 def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None, sharing: Sharing) -> Run:
     """A job's own hook has its parameters, and its folder if it needs one: a lost folder must not stop the alert."""
     is_in_job = any(hook is own for own in of.job.hooks)
-    is_own = is_in_job and not hook.notify
+    is_own = is_in_job and not (hook.notify or hook.terminal)
     # A hook runs as whoever wrote it: the job's owner, or for config.yaml's the scheduler.
     owner = sharing.owner if is_in_job else SCHEDULER.name
     shared = ("context", "dir", "params") if is_own else ("context",)

@@ -84,6 +84,8 @@ def _launch(tx: Transaction, definition: Definition, node: Node, scope: Scope, a
         "logs": site.home.logs,
         "log_limit": site.settings.log_limit,
     }
+    if settings.timeout_signal:
+        fields["timeout_signal"] = settings.timeout_signal
     if "output" in node.read_by_others:
         fields["capture"] = True
     if account:
@@ -128,17 +130,26 @@ def _if_python(interpreter: list[str] | None) -> list[str] | None:
 
 
 def _command(node: Node, scope: Scope, inherited: list[str] | None) -> Order:
+    # A gate shares its step with the action, but gets none of the action's input.
+    step = None if node.is_gate else node.step
+    given: Order = {"stdin": step.stdin} if step and step.stdin else {}
     if node.action == "exec":
-        return {"argv": scope.fill(node.work)}
+        return given | {"argv": scope.fill(node.work)}
+    arguments = (step and step.arguments) or []
     text: str = node.work
     # A gate's text is shell, whatever language the step that it guards is in.
     interpreter = None if node.is_gate else inherited
     if text.startswith("#!") and not (interpreter and node.step.interpreter):
         # As the kernel does it: a program, and at most one argument.
         interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)
-    if interpreter or node.action == "script" or len(text) > _LONGEST_SHELL_ARGUMENT:
-        return {"argv": interpreter or _default_shell(), "script": text}
-    return {"argv": [*_default_shell(), "-c", "--", text]}
+    if step and step.script_on_stdin:
+        return {"argv": [*(interpreter or [*_default_shell(), "-s", "--"]), *arguments], "stdin": text}
+    if interpreter and interpreter[-1] == "-c":
+        is_shell = os.path.basename(interpreter[0]).endswith("sh")  # which takes its first argument for $0
+        return given | {"argv": [*interpreter, text, *(interpreter[:1] if arguments and is_shell else ()), *arguments]}
+    if interpreter or arguments or node.action == "script" or len(text) > _LONGEST_SHELL_ARGUMENT:
+        return given | {"argv": interpreter or _default_shell(), "script": text, "arguments": arguments}
+    return given | {"argv": [*_default_shell(), "-c", "--", text]}
 
 
 @lru_cache

@@ -4,6 +4,7 @@ import contextlib
 
 from tockd.engine.creating import create, draft, mark_skipped
 from tockd.engine.deadlines import plan_deadline
+from tockd.engine.lateness import allowance_of, drop_overdue
 from tockd.engine.stopping import stop
 from tockd.engine.timetables import business_date, timetable_of
 from tockd.engine.transaction import Happening, Transaction
@@ -18,8 +19,6 @@ from tockd.store.jobs import StoredJob
 from tockd.timing.instants import SECOND, to_rfc3339
 from tockd.wire.errors import Invalid
 
-# An instant that is found later than this counts as missed.
-GRACE = 60 * SECOND
 _MOST_JOBS_IN_TURN = 200
 _MOST_INSTANTS_IN_TURN = 1000
 _RETRY_UNREADABLE_AFTER = 3600 * SECOND
@@ -84,7 +83,7 @@ def catch_up(tx: Transaction, job: StoredJob, *, drop_all: bool = False) -> int:
     while coming and coming[0] <= tx.now and count < _MOST_INSTANTS_IN_TURN:
         (instant, schedule), coming = coming, timetable.after(coming[0])
         is_last = not coming or coming[0] > tx.now
-        on_time = is_last and tx.now - instant <= GRACE
+        on_time = is_last and tx.now - instant <= allowance_of(schedule)
         is_latest = is_last or (schedule.missed == "latest" and _only_skipping_ones_follow(timetable, instant, tx.now))
         if drop_all or not (on_time or schedule.missed == "all" or (is_latest and schedule.missed != "skip")):
             missed.append(instant)
@@ -92,6 +91,8 @@ def catch_up(tx: Transaction, job: StoredJob, *, drop_all: bool = False) -> int:
             _record_missed(tx, job, definition, timetable, missed)
             run = scheduled_run(tx, job, definition, instant, timetable.date_of(instant), {})
             run.due_at += jitter_for(schedule, job.name, instant)
+            if schedule.allowance:
+                drop_overdue(tx, job)
             is_late = count > 0 or not on_time
             overlap = definition.job.overlap or schedule.default_overlap
             start_run(tx, run, "wait" if is_late and schedule.missed == "all" else overlap)
@@ -104,6 +105,9 @@ def catch_up(tx: Transaction, job: StoredJob, *, drop_all: bool = False) -> int:
     if coming and coming[0] <= tx.now and not keeps_all:
         coming = _skip_long_gap(tx, job, definition, timetable, coming, tx.now if drop_all else None)
     job.next_at = coming[0] if coming else None
+    if [schedule.on_holiday for schedule in timetable.schedules] == ["postpone"] and count and job.last_at:
+        # Each instant depends on the last, and a holiday that is added to the past must not move those to come.
+        job.shifted_to = max(job.shifted_to or 0, job.last_at)
     return max(count, 1)
 
 

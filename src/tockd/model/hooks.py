@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from tockd.model.fields import FilledText, Shape, as_list
 from tockd.model.problems import Misplaced
@@ -10,10 +10,19 @@ from tockd.model.problems import Misplaced
 Event = Literal["started", "succeeded", "failed", "recovered", "late", "missed", "stranded"]
 
 HOOK_QUEUE = "hooks"
-_KINDS = ("http", "mail", "shell", "notify", "trigger")
+_KINDS = ("http", "mail", "shell", "notify", "terminal", "trigger")
+_BEFORE_OUTPUT = ("started", "late", "missed")
 _FILE_KEYS = {"attach", "html_file", "ca_file"}
 # With growing delays, twelve retries span over an hour.
 _DEFAULTS = {"queue": HOOK_QUEUE, "priority": 1000, "on_lost": "retry", "retry": 12, "timeout": "10m"}
+
+
+def _terminal(value: Any) -> bool | str:
+    if str(value).lower() == "true":
+        return True
+    if not (isinstance(value, str) and value.startswith("/dev/")):
+        raise ValueError('wants true, or one terminal such as "/dev/pts/3"')
+    return value
 
 
 class Hook(Shape):
@@ -22,7 +31,9 @@ class Hook(Shape):
     mail: Any = None
     shell: FilledText | None = None
     notify: FilledText | None = None
+    terminal: Annotated[bool | str, PlainValidator(_terminal)] | None = None
     trigger: Any = None
+    output: Literal["include", "required"] | None = None
     secret: FilledText | None = None  # signs an `http` hook, in place of the site's own key
     env: dict[str, Any] | None = None
     retry: Any = None
@@ -49,6 +60,8 @@ class Hook(Shape):
             raise ValueError(f"wants exactly one of {', '.join(_KINDS)}")
         if self.secret and self.http is None:
             raise Misplaced('has a meaning only with "http"', "secret")
+        if self.output == "required" and (early := [event for event in self.on if event in _BEFORE_OUTPUT]):
+            raise Misplaced(f'"required" would never be met on "{early[0]}", when there is no output', "output")
         return self
 
     def as_job(self) -> dict[str, Any]:
@@ -68,6 +81,11 @@ class Hook(Shape):
         if self.notify is not None:
             told = {"url": self.notify, **{key: f"{{{{ trigger.{key} }}}}" for key in ("event", "title", "text")}}
             return {"python": "tockd.actions.notify:send", "kwargs": told}
+        if self.terminal:
+            told = {"text": "{{ trigger.text }}"} | (
+                {"device": self.terminal} if isinstance(self.terminal, str) else {}
+            )
+            return {"python": "tockd.actions.terminal:write", "kwargs": told}
         if self.trigger is not None:
             trigger = self.trigger if isinstance(self.trigger, dict) else {"job": self.trigger}
             return {"trigger": {"wait": False, **trigger}}

@@ -34,6 +34,7 @@ class Inherited:
     env: "dict[str, str | Slot]" = field(default_factory=dict)
     interpreter: list[str] | None = None
     grace: float = DEFAULT_GRACE
+    timeout_signal: int | None = None
     on_lost: str = "abort"
     leftovers: str = "end"
     exit_codes: ExitCodes | None = None
@@ -49,7 +50,7 @@ class Inherited:
         return replace(self, **own) if own else self
 
 
-_PLAIN_KEYS = frozenset({"interpreter", "grace", "on_lost", "leftovers", "exit_codes", "load"})
+_PLAIN_KEYS = frozenset({"interpreter", "grace", "timeout_signal", "on_lost", "leftovers", "exit_codes", "load"})
 
 
 @dataclass(slots=True, eq=False)

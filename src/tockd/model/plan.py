@@ -36,7 +36,7 @@ class Plan:
         self.job = job
         self.nodes: dict[str, Node] = {}
         self.keys: dict[Node, Keys] = {}  # where each node's step stands in the job
-        self._slots = Slots(literal)
+        self._slots = Slots(literal or job.literal)
         outer = Inherited(queues=frozenset({job.queue or DEFAULT_QUEUE}))
         self.root = self._step(job, None, "step", job.name, (), outer, in_context=job.context is not None)
         self.root.params = job.params
@@ -62,6 +62,11 @@ class Plan:
         outer: Inherited,
         in_context: bool = False,
     ) -> Node:
+        if step.literal and not self._slots.literal:
+            self._slots.literal = True
+            node = self._step(step, parent, role, name, keys, outer, in_context)
+            self._slots.literal = False
+            return node
         node = self._node(step, parent, role, name, keys, outer)
         node.priority, node.allow_failure = step.priority, step.allow_failure
         if step.queue and step.queue not in outer.queues:  # or it would wait for the place that its own run holds

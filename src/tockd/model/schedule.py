@@ -8,12 +8,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from tockd.model.fields import Duration, Shape, as_list
 from tockd.model.problems import Misplaced
+from tockd.timing.calendars import DAY_NAMES
 from tockd.timing.cron import Cron
 from tockd.timing.instants import DAY_SECONDS, FixedMoment, clock_at, clock_text, parse_fixed_moment, parse_time_of_day
 from tockd.timing.rrule import Rule, parse_rule
-from tockd.timing.words import business_day_words, interval_words, length_words, rule_words
+from tockd.timing.words import business_day_words, interval_words, length_words, month_words, rule_words
 
-_KINDS = ("cron", "every", "rrule", "business_day")
+_KINDS = ("cron", "every", "rrule", "business_day", "months")
+BOOT = "@reboot"
+HOLIDAYS = "holidays"
+_AVOIDABLE = {name.lower()[:length]: name for name in DAY_NAMES for length in (3, None)} | {HOLIDAYS: HOLIDAYS}
 
 # Many jobs share a few lines.
 _cron = lru_cache(maxsize=1024)(Cron)
@@ -21,6 +25,8 @@ _rule = lru_cache(maxsize=1024)(parse_rule)
 
 
 def _cron_line(text: str) -> str:
+    if text.strip().lower() == BOOT:
+        return BOOT
     _cron(text)
     return text
 
@@ -50,6 +56,23 @@ def _day_numbers(value: Any) -> list[int]:
     return sorted(numbers)
 
 
+def _day_of_month(day: int) -> int:
+    if not (1 <= day <= 31 or -28 <= day <= -1):
+        raise ValueError(f"wants 1 to 31 from the month's start, or -1 to -28 from its end; got {day}")
+    return day
+
+
+def _days_to_avoid(value: Any) -> list[str]:
+    names = set()
+    for item in value.split(",") if isinstance(value, str) else as_list(value):
+        if not (name := _AVOIDABLE.get(str(item).strip().lower())):
+            raise ValueError(f'wants days of the week, such as Sat, or "{HOLIDAYS}"; got "{str(item)[:80]}"')
+        names.add(name)
+    if names.issuperset(DAY_NAMES):
+        raise ValueError("leaves no day of the week")
+    return [name for name in (*DAY_NAMES, HOLIDAYS) if name in names]
+
+
 def _moment(value: Any) -> str:
     parse_fixed_moment(str(value))
     return str(value)
@@ -66,10 +89,16 @@ class Schedule(Shape):
     every: Annotated[Duration, AfterValidator(_interval)] | None = None
     rrule: Annotated[str, AfterValidator(_rule_text)] | None = None
     business_day: Annotated[list[int], Field(min_length=1), BeforeValidator(_day_numbers)] | None = None
+    months: Annotated[int, Field(ge=1, le=1200)] | None = None
+    day: Annotated[int, AfterValidator(_day_of_month)] | None = None
     at: TimeOfDay | None = None
-    on_holiday: Literal["skip", "next", "previous"] = "skip"
+    elapsed: bool = False
+    avoid: Annotated[list[str], BeforeValidator(_days_to_avoid)] | None = None
+    on_holiday: Literal["skip", "next", "previous", "postpone"] = "skip"
     missed: Literal["latest", "all", "skip", "shift"] = "latest"
+    allowance: Annotated[Duration, AfterValidator(_interval)] | None = None
     jitter: Duration = 0
+    run_at_start: bool = False
     start: _Moment | None = None
     end: _Moment | None = None
 
@@ -85,8 +114,9 @@ class Schedule(Shape):
             raise ValueError(f"needs one of {', '.join(_KINDS)}")
         if len(kinds) > 1:
             raise Misplaced(f'cannot stand beside "{kinds[0]}"; for both, list two schedules', kinds[1])
-        if self.missed == "shift" and not self.every:
-            raise Misplaced('"shift" needs "every", since other schedules have fixed times', "missed")
+        self._refuse_idle_keys()
+        if self.missed == "shift" and not (self.every or self.months):
+            raise Misplaced('"shift" needs "every" or "months", since other schedules have fixed times', "missed")
         if self.at is not None and self.every and not self.whole_days:
             raise Misplaced('needs "every" in whole days; give "start" a time to count from', "at")
         if self.at is not None and (self.cron or (self.recurrence and self.recurrence.names_its_hours)):
@@ -97,9 +127,24 @@ class Schedule(Shape):
             raise Misplaced(f'is before "start" ({self.first})', "end")
         return self
 
+    def _refuse_idle_keys(self) -> None:
+        if self.is_boot and (others := sorted(self.model_fields_set - {"cron"})):
+            raise Misplaced(f'has no meaning for "{BOOT}"', others[0])
+        for key, needed in (("day", "months"), ("elapsed", "every"), ("run_at_start", "start")):
+            if getattr(self, key) and not getattr(self, needed):
+                raise Misplaced(f'has a meaning only with "{needed}"', key)
+        if self.allowance and self.missed != "skip":
+            raise Misplaced('has a meaning only with "missed: skip"', "allowance")
+        if self.on_holiday == "postpone" and (not self.every or self.whole_days):
+            raise Misplaced('"postpone" needs "every", and for whole days "elapsed: true"', "on_holiday")
+
+    @property
+    def is_boot(self) -> bool:
+        return self.cron == BOOT
+
     @cached_property
     def line(self) -> Cron | None:
-        return _cron(self.cron) if self.cron else None
+        return _cron(self.cron) if self.cron and not self.is_boot else None
 
     @cached_property
     def recurrence(self) -> Rule | None:
@@ -115,7 +160,9 @@ class Schedule(Shape):
 
     @property
     def whole_days(self) -> int:
-        """The days in `every`, or 0 if it is no whole number of them."""
+        """The days in `every`, or 0 if it is no whole number of them, or is elapsed time."""
+        if self.elapsed:
+            return 0
         return int(self.every // DAY_SECONDS) if self.every and self.every % DAY_SECONDS == 0 else 0
 
     @cached_property
@@ -127,7 +174,8 @@ class Schedule(Shape):
     @property
     def on_closed_day(self) -> str:
         """`on_holiday` as it takes effect."""
-        return "skip" if self.repeats_within_day or self.business_day else self.on_holiday
+        only_skips = self.business_day or (self.repeats_within_day and self.on_holiday != "postpone")
+        return "skip" if only_skips else self.on_holiday
 
     @property
     def default_overlap(self) -> str:
@@ -137,22 +185,31 @@ class Schedule(Shape):
     def key(self) -> str:
         """Leaves out what moves no instant: spelling, `missed` and `jitter`."""
         rule = self.line.key if self.line else self.recurrence or self.every or self.business_day
-        return repr((rule, self.at, self.on_closed_day, self.first, self.last))
+        variant = (self.months, self.day, self.whole_days, self.avoid, self.run_at_start)
+        return repr((rule, variant, self.at, self.on_closed_day, self.first, self.last))
 
     @cached_property
     def words(self) -> str:
         parts = [self._kind_words() + ("" if self.at is None else f" at {clock_text(clock_at(self.at))}")]
         if self.first:
-            parts.append(f"from {self.first}")
+            parts.append(f"first at {self.first}" if self.run_at_start else f"from {self.first}")
         if self.last:
             parts.append(f"until {self.last}")
+        if self.avoid:
+            parts.append(f"not on {' or '.join(self.avoid)}")
         if self.on_closed_day != "skip":
-            parts.append(f"moved to the {self.on_closed_day} business day when the calendar is closed")
+            way = "previous" if self.on_closed_day == "previous" else "next"
+            when = "open day instead" if self.avoid else "business day when the calendar is closed"
+            parts.append(f"moved to the {way} {when}")
         if self.jitter:
             parts.append(f"delayed by up to {length_words(self.jitter)}")
         return ", ".join(parts)
 
     def _kind_words(self) -> str:
+        if self.is_boot:
+            return "When the machine starts"
+        if self.months:
+            return month_words(self.months, self.day)
         if self.line:
             return self.line.words
         if rule := self.recurrence:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -36,8 +37,20 @@ _ONLY_FOR = {
     "kwargs": ("python",),
     "with_": ("use",),
     "interpreter": ("shell", "script", "python", "steps", "use"),
+    "stdin": ("shell", "exec", "script"),
+    "arguments": ("shell", "script"),
+    "script_on_stdin": ("shell", "script"),
     "exit_codes": ("shell", "exec", "script", "steps", "use"),
 }
+
+
+def _signal_number(value: Any) -> int:
+    text = str(value).strip().upper().removeprefix("SIG")
+    number = int(text) if text.isdecimal() and len(text) < 4 else signal.Signals.__members__.get(f"SIG{text}", 0)
+    if number not in signal.valid_signals():
+        raise ValueError(f'wants a signal\'s name or number, such as INT or 2; got "{str(value)[:80]}"')
+    return int(number)
+
 
 Steps = Annotated[list["Step"], Field(min_length=1, max_length=MAX_STEPS_IN_GROUP)]
 Handlers = Annotated[Steps, BeforeValidator(as_list)]
@@ -70,6 +83,10 @@ class Step(Shape):
     args: list[Any] | None = None
     kwargs: dict[str, Any] | None = None
     with_: dict[VariableName, Text] | None = Field(None, alias="with")
+    arguments: list[Text] | None = None
+    stdin: Text | None = None
+    script_on_stdin: bool | None = None
+    literal: bool = False
 
     needs: Annotated[list[Name], BeforeValidator(as_list)] | None = None
     parallel: Annotated[int, Field(ge=1, le=MAX_PARALLEL)] | None = None
@@ -84,6 +101,7 @@ class Step(Shape):
     env: dict[VariableName, Text] | None = None
     interpreter: Interpreter | None = None
     timeout: PositiveDuration | None = None
+    timeout_signal: Annotated[int, BeforeValidator(_signal_number)] | None = None
     grace: Duration | None = None
     retry: Retry | None = None
     on_lost: Literal["abort", "retry"] | None = None
@@ -165,6 +183,8 @@ class Step(Shape):
         for key in self.model_fields_set.intersection(_ONLY_FOR):
             if given[0] not in _ONLY_FOR[key] and getattr(self, key) is not None:
                 raise Misplaced(f'has no meaning for "{given[0]}"', key.rstrip("_"))
+        if self.script_on_stdin and self.stdin is not None:
+            raise Misplaced('cannot stand beside "script_on_stdin"', "stdin")
         if self.parallel and not (self.steps or self.foreach):
             raise Misplaced('has a meaning only with "steps" or "foreach"', "parallel")
         if self.otherwise and not self.when:

@@ -6,15 +6,26 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
-from tockd.model.schedule import Schedule, TimeOfDay
-from tockd.timing.calendars import WEEKDAYS, Calendar
+from tockd.model.schedule import HOLIDAYS, Schedule, TimeOfDay
+from tockd.timing.calendars import DAY_NAMES, WEEKDAYS, Calendar
 from tockd.timing.clock_change import wall_time
-from tockd.timing.closed_days import Moving, Skipping
+from tockd.timing.closed_days import Moving, Postponing, Skipping
 from tockd.timing.days import ONE_DAY, Days
 from tockd.timing.instants import LAST_YEAR, SECOND, FixedMoment, clock_at
 from tockd.timing.recurrence import Recurrence
 from tockd.timing.rrule import Rule
-from tockd.timing.series import ORIGIN, Between, Evenly, OnTheClock, Series, Switched, business_days, every_few_days
+from tockd.timing.series import (
+    ORIGIN,
+    Between,
+    Evenly,
+    Once,
+    OnTheClock,
+    Series,
+    Switched,
+    business_days,
+    every_few_days,
+    every_few_months,
+)
 
 __all__ = ["TimeOfDay", "Timetable", "jitter_for"]
 
@@ -24,7 +35,7 @@ _recurrence = lru_cache(maxsize=1024)(Recurrence)
 
 
 class Timetable:
-    """`day_starts` is in seconds after midnight. A `missed: shift` series counts anew after `shifted_to`."""
+    """`day_starts` is in seconds after midnight. A shifted or postponed series counts anew after `shifted_to`."""
 
     def __init__(
         self,
@@ -72,9 +83,9 @@ class Timetable:
 
     def never_fires(self, now: int) -> tuple[int, str] | None:
         """The index of a schedule that has no instant from now on, and why."""
-        for index, (schedule, series) in enumerate(self._series):
+        for schedule, series in self._series:
             if series.after(now - 1) is None:
-                return index, f"would never run: {self._why_never(schedule, now)}"
+                return self.schedules.index(schedule), f"would never run: {self._why_never(schedule, now)}"
         return None
 
     def _why_never(self, schedule: Schedule, now: int) -> str:
@@ -90,6 +101,8 @@ class Timetable:
             return f"the clocks in {self.zone} skip all its times"
         if found > last:
             return f"none of its times comes before its end, {schedule.last or LAST_YEAR}"
+        if schedule.avoid:
+            return 'it falls only on the days in "avoid"'
         calendar = self.calendar_or_weekdays
         reason = calendar.why_closed(self._days.of(found))
         can_move = schedule.on_closed_day == "skip" and not schedule.repeats_within_day
@@ -101,16 +114,45 @@ class Timetable:
 
     @cached_property
     def _series(self) -> list[tuple[Schedule, Series]]:
-        return [(schedule, self._series_of(schedule)) for schedule in self.schedules]
+        return [(schedule, self._series_of(schedule)) for schedule in self.schedules if not schedule.is_boot]
 
     def _series_of(self, schedule: Schedule) -> Series:
         first, last = self._bounds(schedule)
-        series = Between(self._unbounded(schedule), first, last)
-        if self.calendar is None or schedule.business_day:
+        if not schedule.run_at_start:
+            return self._on_open_days(schedule, first, last)
+        if schedule.first and schedule.first.clock is None and schedule.at is not None:
+            first = self._days.time_on(schedule.first.day, clock_at(schedule.at))
+        return Switched(Between(Once(first), first, last), first, self._on_open_days(schedule, first + 1, last))
+
+    def _on_open_days(self, schedule: Schedule, first: int, last: int) -> Series:
+        calendar = self._calendar_for(schedule)
+        if calendar and schedule.on_closed_day == "postpone":
+            return Between(self._postponing(schedule, calendar), first, last)
+        due_from = first
+        if schedule.months and schedule.run_at_start:  # the first run stands for its month
+            due_from = self._days.start_of_month_after(self._days.of(first))
+        series = Between(self._unbounded(schedule), due_from, last)
+        if calendar is None or schedule.business_day:
             return series
         if schedule.on_closed_day == "skip":
-            return Skipping(series, self.calendar, self._days)
-        return Between(Moving(series, self.calendar, self._days, schedule.on_closed_day == "next"), first, last)
+            return Skipping(series, calendar, self._days)
+        return Between(Moving(series, calendar, self._days, schedule.on_closed_day == "next"), first, last)
+
+    def _calendar_for(self, schedule: Schedule) -> Calendar | None:
+        if (avoid := schedule.avoid) is None:
+            return self.calendar
+        holidays = self.calendar_or_weekdays if HOLIDAYS in avoid else WEEKDAYS
+        return Calendar("avoid", lambda day: DAY_NAMES[day.weekday()] in avoid, holidays.holiday_on)
+
+    def _postponing(self, schedule: Schedule, calendar: Calendar) -> Series:
+        step, origin = _microseconds(schedule.every), self._origin(schedule)
+        series = Postponing(origin if schedule.run_at_start else origin - step, step, calendar, self._days)
+        if self.shifted_to is None or not (schedule.missed == "shift" or len(self.schedules) == 1):
+            return series
+        return Switched(series, self.shifted_to, Postponing(self.shifted_to, step, calendar, self._days))
+
+    def _origin(self, schedule: Schedule) -> int:
+        return self._instant(schedule.first) if schedule.first else FixedMoment(ORIGIN).instant(self.zone)
 
     def _bounds(self, schedule: Schedule) -> tuple[int, int]:
         first = self._instant(schedule.first) if schedule.first else 0
@@ -127,29 +169,36 @@ class Timetable:
         if schedule.recurrence:
             return self._recurring(schedule, schedule.recurrence)
         if schedule.business_day:
-            return business_days(schedule.business_day, self.calendar_or_weekdays, self._clock(schedule), self._days)
+            calendar = self._calendar_for(schedule) or WEEKDAYS
+            return business_days(schedule.business_day, calendar, self._clock(schedule), self._days)
         series = self._interval(schedule)
         if schedule.missed != "shift" or self.shifted_to is None:
             return series
         return Switched(series, self.shifted_to, self._shifted(schedule, self.shifted_to))
 
     def _interval(self, schedule: Schedule) -> Series:
-        start = schedule.first
-        if not schedule.whole_days:
-            origin = self._instant(start) if start else FixedMoment(ORIGIN).instant(self.zone)
-            return Evenly(origin, _microseconds(schedule.every))
-        if start and start.clock is not None:
-            wall = start.wall(self.zone)
-            day, clock = self._days.of_wall(wall), self._clock(schedule, wall.time())
-        else:
-            day, clock = start.day if start else ORIGIN, self._clock(schedule)
+        if not (schedule.whole_days or schedule.months):
+            return Evenly(self._origin(schedule), _microseconds(schedule.every))
+        day, clock = self._first_day_and_clock(schedule)
+        if schedule.months:
+            return every_few_months(schedule.months, day, schedule.day or day.day, clock, self._days)
         return every_few_days(schedule.whole_days, day, clock, self._days)
 
+    def _first_day_and_clock(self, schedule: Schedule) -> tuple[datetime.date, datetime.time]:
+        if (start := schedule.first) and start.clock is not None:
+            wall = start.wall(self.zone)
+            return self._days.of_wall(wall), self._clock(schedule, wall.time())
+        return start.day if start else ORIGIN, self._clock(schedule)
+
     def _shifted(self, schedule: Schedule, origin: int) -> Series:
-        if not schedule.whole_days:
+        if not (schedule.whole_days or schedule.months):
             return Evenly(origin, _microseconds(schedule.every))
         wall = wall_time(origin, self.zone)
         day, clock = self._days.of_wall(wall), self._clock(schedule, wall.time())
+        if schedule.months:
+            day_of_month = schedule.day or self._first_day_and_clock(schedule)[0].day
+            series = every_few_months(schedule.months, day, day_of_month, clock, self._days)
+            return Between(series, self._days.start_of_month_after(day), _END_OF_TIME)
         if self._days.wall_on(day, clock) > wall:  # the late run stood for the day before
             day -= ONE_DAY
         return every_few_days(schedule.whole_days, day, clock, self._days)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from tockd.timing.calendars import Calendar
-from tockd.timing.clock_change import YEARS_SEARCHED
+from tockd.timing.clock_change import YEARS_SEARCHED, wall_time
 from tockd.timing.days import ONE_DAY, Days
 from tockd.timing.series import Series
 
@@ -27,6 +27,26 @@ class Skipping(Series):
                 break
             instant = self.days.start_of(opens) - 1
         return None
+
+
+class Postponing(Series):
+    """Even steps after `origin`. One that lands on a closed day moves forward, and the rest count from it."""
+
+    def __init__(self, origin: int, step: int, calendar: Calendar, days: Days) -> None:
+        self._origin, self._step, self._calendar, self._days = origin, step, calendar, days
+        self._reached = origin  # each instant depends on the last, so a walk goes on from where one has been
+
+    def after(self, instant: int) -> int | None:
+        found = self._reached if self._reached <= instant else self._origin
+        while True:
+            self._reached, found = found, found + self._step
+            day: date | None = self._days.of(found)
+            if day and not self._calendar.is_open(day) and (day := self._calendar.open_day_beyond(day, 1)):
+                found = self._days.time_on(day, wall_time(found, self._days.zone).time())
+            if day is None or found > instant:
+                return found if day else None
+            within_day = min(instant, self._days.start_of(day + ONE_DAY) - 1)
+            found += max(0, within_day - found) // self._step * self._step
 
 
 @dataclass

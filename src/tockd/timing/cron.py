@@ -98,7 +98,7 @@ def _six_fields(expression: str) -> list[str]:
         raise ValueError(f"a cron expression can have at most {MAX_LENGTH} characters")
     line = expression.strip().lower()
     if line == "@reboot":
-        raise ValueError('"@reboot" is not a time, so it cannot be a schedule; run "tockd trigger" at boot instead')
+        raise ValueError('"@reboot" is not a time, so it has no instants')
     if line.startswith("@") and line not in _NICKNAMES:
         advice = did_you_mean(line, _NICKNAMES) or f"; use one of {', '.join(_NICKNAMES)}"
         raise ValueError(f'unknown schedule "{expression}"{advice}')

@@ -30,3 +30,6 @@ class Days:
 
     def start_of(self, day: date) -> int:
         return self.time_on(day, self.starts)
+
+    def start_of_month_after(self, day: date) -> int:
+        return self.start_of((day.replace(day=1) + 31 * ONE_DAY).replace(day=1))

@@ -88,6 +88,30 @@ class Switched(Series):
         return (self.earlier if instant <= self.at else self.later).wall_meant(instant, zone)
 
 
+@dataclass
+class Once(Series):
+    at: int
+
+    def after(self, instant: int) -> int | None:
+        return self.at if instant < self.at else None
+
+
+def every_few_months(step: int, origin: date, day: int, clock: time, days: Days) -> Series:
+    """`day` is cut down to a short month's length. -1 is a month's last day, and -2 the one before."""
+    first = origin.year * 12 + origin.month - 1
+
+    def wall_times_after(wall: datetime) -> Iterator[datetime]:
+        today = days.of_wall(wall)
+        for number in count((today.year * 12 + today.month - 1 - first) // step):
+            year, month = divmod(first + number * step, 12)
+            length = monthrange(year, month + 1)[1]
+            chosen = date(year, month + 1, min(day, length) if day > 0 else length + 1 + day)
+            if (coming := days.wall_on(chosen, clock)) > wall:
+                yield coming
+
+    return OnTheClock(wall_times_after, days.zone)
+
+
 def every_few_days(step: int, origin: date, clock: time, days: Days) -> Series:
     def wall_times_after(wall: datetime) -> Iterator[datetime]:
         for number in count((days.of_wall(wall) - origin).days // step):

@@ -29,6 +29,11 @@ def length_words(seconds: float) -> str:
     return words if words[0].isdigit() else f"1 {words}"
 
 
+def month_words(months: int, day: int | None) -> str:
+    every = _every([(months // 12, "year") if months % 12 == 0 else (months, "month")])
+    return f"{every} on the {_ordinal(day)} day of the month" if day else every
+
+
 def business_day_words(numbers: Iterable[int]) -> str:
     return f"On the {_ordinals(numbers)} business day of each month"
 

@@ -40,7 +40,7 @@ def new_folder(account: Account) -> str:
 
 
 def spawn_as(
-    account: Account, argv: list[str], folder: str, env: dict[str, str], outputs: Iterable[int], signals: Iterable[int]
+    account: Account, argv: list[str], folder: str, env: dict[str, str], streams: dict[int, int], signals: Iterable[int]
 ) -> int:
     """`posix_spawn` cannot change user, and `subprocess` would enter the folder while it is still root."""
     faults, fault_slot = os.pipe()
@@ -48,8 +48,8 @@ def spawn_as(
         doing = f"the account {account.name}"
         try:
             os.setpgid(0, 0)
-            for target, pipe in enumerate(outputs, start=1):
-                os.dup2(pipe, target)
+            for target, source in streams.items():
+                os.dup2(source, target)
             for number in signals:
                 signal.signal(number, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())

@@ -43,6 +43,11 @@ def reason_to_stop(station: Station, run_id: int, deadline: float | None) -> End
     return None
 
 
+def first_signal(order: Order, stop: Ending | None) -> int:
+    timed_out = stop is not None and stop.get("cause") == "timeout"
+    return int(order.get("timeout_signal", signal.SIGTERM) if timed_out else signal.SIGTERM)
+
+
 def exit_of(status: int | None) -> Ending:
     if status is None or status >= 0:
         return {"exit_code": status}

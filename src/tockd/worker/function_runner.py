@@ -121,7 +121,7 @@ class FunctionRunner:
         finished_in_time = run_id in self._journal.outcomes()
         self._hang_up()
         if stop or self._order["leftovers"] == "end":
-            station.end_children(self._order["grace"])
+            station.end_children(self._order["grace"], attempt.first_signal(self._order, stop))
         station.drain_output()
         self._relay_outcomes()
         (self._relay or self._journal).drop_torn_line()

@@ -39,10 +39,22 @@ class ProcessRunner:
 
     def _spawn(self, order: Order) -> None:
         argv = order["argv"]
-        if "script" in order:
-            attempt.write_file(str(self._script), os.fsencode(order["script"]), self._station.account)
-            argv = [*argv, str(self._script)]
-        self._station.spawn(argv, order["dir"], order["env"], errors_apart="capture" in order)
+        stdin = self._nameless_file(order["stdin"]) if "stdin" in order else None
+        try:
+            if "script" in order:
+                attempt.write_file(str(self._script), os.fsencode(order["script"]), self._station.account)
+                argv = [*argv, str(self._script), *order["arguments"]]
+            self._station.spawn(argv, order["dir"], order["env"], errors_apart="capture" in order, stdin=stdin)
+        finally:
+            if stdin is not None:
+                os.close(stdin)
+
+    def _nameless_file(self, text: str) -> int:
+        """Not a pipe, which would have to be fed while the job runs."""
+        attempt.write_file(str(self._script), os.fsencode(text), self._station.account)
+        descriptor = os.open(self._script, os.O_RDONLY)
+        self._script.unlink()
+        return descriptor
 
     def _supervise(self, order: Order, run_id: int) -> Ending:
         station = self._station
@@ -50,7 +62,7 @@ class ProcessRunner:
         deadline = attempt.deadline_of(order)
         while station.main_status is None:
             if stop := attempt.reason_to_stop(station, run_id, deadline):
-                station.end_children(order["grace"])
+                station.end_children(order["grace"], attempt.first_signal(order, stop))
                 return attempt.exit_of(station.main_status) | {"error": None} | stop
             station.wait(deadline)
         ending = attempt.exit_of(station.main_status)

@@ -59,6 +59,13 @@ def boot_id() -> str:
     return _read("/proc/sys/kernel/random/boot_id").decode().strip()
 
 
+def system_start() -> tuple[str, float]:
+    """What tells this start of the machine or container from any other, and the seconds since it."""
+    first = _inspect(1)
+    ticks = first.started if first else 0
+    return f"{boot_id()}/{ticks}", (ticks_since_boot() - ticks) / _TICKS_IN_SECOND
+
+
 def descendants(pid: int, sparing: Collection[int] = ()) -> list[Process]:
     table = _table()
     return _with_descendants([one for one in table if one.parent == pid and one.pid not in sparing], table)

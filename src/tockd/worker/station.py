@@ -89,14 +89,21 @@ class Station:
             if handler := self._handlers.get(descriptor):
                 handler()
 
-    def spawn(self, argv: list[str], folder: str, env: dict[str, str], errors_apart: bool = False) -> None:
-        """Starts the main process, with nothing on its input and its outputs in the pipes."""
-        pipes = (self.output_for_children, self._errors_for_children if errors_apart else self.output_for_children)
-        outputs = [(os.POSIX_SPAWN_DUP2, pipe, target) for target, pipe in enumerate(pipes, start=1)]
+    def spawn(
+        self, argv: list[str], folder: str, env: dict[str, str], errors_apart: bool = False, stdin: int | None = None
+    ) -> None:
+        """Starts the main process, with `stdin` or nothing on its input, and its outputs in the pipes."""
+        streams = {
+            1: self.output_for_children,
+            2: self._errors_for_children if errors_apart else self.output_for_children,
+        }
+        if stdin is not None:
+            streams[0] = stdin
+        copies = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in streams.items()]
         if errors_apart:
             os.set_blocking(self._errors_for_children, True)
         if self.account:
-            self.main_pid = spawn_as(self.account, argv, folder, env, pipes, _SIGNALS)
+            self.main_pid = spawn_as(self.account, argv, folder, env, streams, _SIGNALS)
             self.main_status, self.has_children = None, True
             return
         os.chdir(folder)
@@ -105,7 +112,7 @@ class Station:
             if (search_path := env.get("PATH", os.defpath)) != self._search_path:
                 os.environ["PATH"] = self._search_path = search_path
             self.main_pid = os.posix_spawnp(
-                argv[0], argv, env, file_actions=outputs, setpgroup=0, setsigdef=_SIGNALS, setsigmask=()
+                argv[0], argv, env, file_actions=copies, setpgroup=0, setsigdef=_SIGNALS, setsigmask=()
             )
         finally:
             os.chdir("/")  # an idle worker must not keep a disk from being unmounted
@@ -142,9 +149,9 @@ class Station:
         while self.has_children and time.monotonic() < until:
             self.wait(until)
 
-    def end_children(self, grace: float) -> None:
-        """TERM, `grace` seconds, KILL. Returns only when no descendant is left."""
-        self._signal_children(signal.SIGTERM, signal.SIGCONT)
+    def end_children(self, grace: float, first_signal: int = signal.SIGTERM) -> None:
+        """The first signal, `grace` seconds, KILL. Returns only when no descendant is left."""
+        self._signal_children(first_signal, signal.SIGCONT)
         self.wait_for_children(grace)
         while self.has_children:
             self._signal_children(signal.SIGKILL)
