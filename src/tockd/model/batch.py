@@ -14,12 +14,27 @@ MAX_MEMBERS_WITH_FLUSH = 100_000
 _SHARED_WITH_FLUSH = ("dir", "context", "priority", "group", "mode", "keep")
 
 
+class ReportTo(Shape):
+    job: Name
+    from_: Name | None = Field(None, alias="from")  # one of the job's own steps
+    first: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"job": value} if isinstance(value, str) else value
+
+
 class BatchSettings(Shape):
     size: Annotated[int, Field(ge=1, le=MAX_MEMBERS)] = 1000
     max_wait: PositiveDuration = 60.0
     parallel: Annotated[int, Field(ge=1, le=1000)] | None = None
     flush: dict[str, Any] | None = None
-    report_to: Name | None = None
+    report: ReportTo | None = Field(None, alias="report_to")
+
+    @property
+    def report_to(self) -> str | None:
+        return self.report.job if self.report else None
 
     @model_validator(mode="after")
     def _small_enough_to_flush(self) -> Self:
