@@ -1,0 +1,43 @@
+"""`POST /nql`."""
+
+import asyncio
+import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from urllib.parse import unquote_to_bytes
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tockd.api.gateway import Gateway
+from tockd.api.problems import problem_reply
+from tockd.api.reading import Bodies
+from tockd.dialects.sushee.query import answer, refusal
+from tockd.dialects.xml_text import MAX_BYTES
+from tockd.ops.dispatch import dispatch
+from tockd.wire.errors import Error
+
+_IN_FORM = re.compile(rb"(?:[^<&]*&)*?NQL=([^&]*)")
+
+_bodies = Bodies(MAX_BYTES, room=8 * MAX_BYTES)
+# Its own threads, since a query can be long, and must not hold up the other routes.
+_threads = ThreadPoolExecutor(4, "tockd-nql")
+
+
+async def nql(gateway: Gateway, request: Request) -> Response:
+    """A command that fails is a MESSAGE under the status 200. Other statuses mean that no command was read."""
+
+    def reply_to(body: bytes) -> Response:
+        if "urlencoded" in request.headers.get("content-type", "") and (found := _IN_FORM.match(body)):
+            body = unquote_to_bytes(found[1].replace(b"+", b" "))
+        reply = answer(partial(dispatch, gateway.service, caller), body)
+        return Response(reply.text(caller.name), media_type="text/xml")
+
+    try:
+        caller = await gateway.caller(request)
+        async with _bodies.of(request) as body:
+            return await asyncio.get_running_loop().run_in_executor(_threads, reply_to, body)
+    except Error as error:
+        usual = problem_reply(error)
+        headers = {name: value for name, value in usual.headers.items() if not name.startswith("content-")}
+        return Response(refusal(error).text(), usual.status_code, headers, "text/xml")

@@ -1,0 +1,1 @@
+"""Sushee's NQL, for batches, crons, their logs and mail."""
