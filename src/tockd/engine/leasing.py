@@ -16,24 +16,28 @@ from tockd.model.run import PAST_QUEUE, Lot, Run
 from tockd.model.states import RUNNING, WAITING
 from tockd.store import jobs, line, messages, runs
 from tockd.store.jobs import StoredJob
+from tockd.timing.instants import SECOND
 from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
 
 _MOST_FED_IN_TURN = 200
+# The engine reads its timers twice a second anyway, so only a nearer alarm is worth the queries of reading them now.
+_SOON = 2 * SECOND
 
 
 def take(tx: Transaction, queue: str, consumer: Identity, most: int, until: int | None) -> list[Run]:
     """The best ready messages. One that is not settled by `until` is delivered again."""
     lane, lots = MessageLane(tx, queue, consumer), []
-    while most and lane.room > 0 and lane.first(most):
-        lots.append(lane.take(1 if lane.limited else most)[0])
-        most -= len(lots[-1].ids)
+    while most and lane.room > 0 and (already_read := lane.first(most)):
+        lot = lane.take(1 if lane.limited else most)[0]
+        lots.append((lot, lot.run is already_read))
+        most -= len(lot.ids)
     lane.save()
     begun = {"started_at": tx.now, "timeout_at": until, "node": tx.site.node, "changed_by": tx.actor}
     taken: list[Run] = []
-    for lot in lots:
+    for lot, is_read in lots:
         transition(tx, lot, RUNNING, None, attempt=lot.run.attempt + 1, reason=None, progress=None, **begun)
-        taken += runs.get_many(tx.db, lot.ids)
+        taken += [lot.run] if is_read else runs.get_many(tx.db, lot.ids)
     for message in taken if until else ():
         _set_alarm(tx, message)
     return taken
@@ -56,7 +60,7 @@ def give_back(tx: Transaction, message: Run) -> None:
 
 def _set_alarm(tx: Transaction, message: Run) -> None:
     line.add(tx.db, message, message.id, message.id, message.timeout_at or 0, line.TIMEOUT)
-    tx.timers_changed = True
+    tx.timers_changed |= (message.timeout_at or 0) - tx.now < _SOON
 
 
 def contents(message: Run) -> dict[str, Any]:

@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from tockd.model.fields import Name, Shape
+from tockd.model.fields import Name, Shape, Text
 
 DEFAULT_REDELIVERIES = 4
+
+Command = Annotated[Text, Field(max_length=10_000)]
 
 
 class Consume(Shape):

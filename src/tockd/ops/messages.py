@@ -3,6 +3,7 @@
 import copy
 from functools import lru_cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -11,23 +12,24 @@ from tockd.engine import leasing
 from tockd.engine.creating import create, create_once, draft
 from tockd.engine.steps import reopen
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import touch
+from tockd.engine.transitions import announce, line_up, touch
 from tockd.model.definition import Definition
-from tockd.model.fields import Duration, Name, Priority, RunId, Shape, Text
-from tockd.model.messages import DEFAULT_REDELIVERIES
+from tockd.model.fields import Duration, Name, Priority, RunId, Shape
+from tockd.model.messages import DEFAULT_REDELIVERIES, Command
 from tockd.model.modes import Sharing
 from tockd.model.policies import Retry
-from tockd.model.run import Run
+from tockd.model.run import Lot, Run
 from tockd.model.states import ABORTED, FAILED, FINAL, RUNNING, State
 from tockd.ops.access import usable_key
 from tockd.ops.control import MAX_IDS
 from tockd.ops.lookup import run_with
-from tockd.ops.registry import operation
+from tockd.ops.registry import Nothing, operation
 from tockd.ops.sharing import Share
 from tockd.ops.submitting import MAX_ARGUMENT_BYTES, MAX_RUNS_IN_SUBMIT
 from tockd.ops.views import View, time_view
-from tockd.store import listings
+from tockd.store import definitions, listings, runs
 from tockd.store.connection import Access
+from tockd.store.messages import reserve_id, use_reserved_id
 from tockd.timing.instants import SECOND
 from tockd.wire.errors import Conflict, Invalid, NotFound
 from tockd.wire.framing import to_json
@@ -36,14 +38,16 @@ from tockd.wire.spans import to_spans
 MAX_PAGE = 10_000
 _KEY_JOINT = "\t"  # no name can hold it, so a queue's keys meet neither another's nor those of runs
 _DEAD: tuple[State, ...] = (FAILED, ABORTED)
+_ALIKE = attrgetter("priority", "delay", "key", "id")
 
 
 class NewMessage(Shape):
-    command: Annotated[Text, Field(max_length=10_000)] | None = None
+    command: Command | None = None
     data: Any = None
     priority: Priority = 0
     delay: Duration = 0
     key: Name | None = None  # a second message with the same key, in the same queue, is the first one
+    id: RunId | None = None  # from `message.reserve`
 
 
 class Publish(Share):
@@ -61,14 +65,19 @@ def publish(tx: Transaction, request: Publish) -> Any:
     tx.site.catalogue.store(tx.db, definition)
     _, group, mode = request.applied_to(tx, Sharing(tx.actor))
     ids: list[int] = []
-    for (priority, delay, key), alike in groupby(request.messages, lambda one: (one.priority, one.delay, one.key)):
+    for (priority, delay, key, reserved), alike in groupby(request.messages, _ALIKE):
         messages = list(alike)
         like = draft(tx, definition, None, tx.now + round(delay * SECOND))
         like.priority, like.meta = priority, to_json(request.meta) if request.meta else None
         like.owner_group, like.mode = group, mode
-        names = [_name(message) for message in messages]
-        payloads = [_payload(message, len(ids) + index) for index, message in enumerate(messages)]
-        if key:
+        names = [name_for(message.command) for message in messages]
+        payloads = [payload_for(one.command, one.data, "messages", at) for at, one in enumerate(messages, len(ids))]
+        if reserved is not None:
+            if key or len(messages) > 1:
+                raise Invalid.listing([(("messages", len(ids), "id"), 'names one message, which has no "key"')])
+            like.id, like.name, like.payload = reserved, names[0], payloads[0]
+            ids.append(_create_as_reserved(tx, like))
+        elif key:
             like.name, like.payload = names[0], payloads[0]
             ids += [create_once(tx, like, usable_key(tx, f"{request.queue}{_KEY_JOINT}{key}"))] * len(messages)
         else:
@@ -81,19 +90,36 @@ def _definition(queue: str, times: int, delay: float | None) -> Definition:
     return Definition.of_message({"queue": queue, "retry": {"times": times, "delay": delay}})
 
 
-def _name(message: NewMessage) -> str:
-    command = (message.command or "")[:80]
-    return command if command.strip() and command.isprintable() else "message"
+@operation("message.reserve", "POST /messages/reserve", "operator", Access.APPEND)
+def reserve(tx: Transaction, request: Nothing) -> Any:
+    """An `id` under which the same user can publish one message, within a day."""
+    return {"id": reserve_id(tx.db, tx.actor, tx.now)}
 
 
-def _payload(message: NewMessage, position: int) -> str:
+def _create_as_reserved(tx: Transaction, message: Run) -> int:
+    if (reserved_at := use_reserved_id(tx.db, message.id, tx.actor)) is None:
+        raise Conflict(f"the id {message.id} is not reserved for {tx.actor}, or has been used")
+    message.created_at = reserved_at  # searches rely on ids rising with this time
+    runs.insert(tx.db, message, {"id": [message.id]})
+    definitions.add_use(tx.db, message.definition, [message.id])
+    announce(tx, Lot.of(message))
+    line_up(tx, Lot.of(message))
+    return message.id
+
+
+def name_for(command: str | None) -> str:
+    start = (command or "")[:80]
+    return start if start.strip() and start.isprintable() else "message"
+
+
+def payload_for(command: str | None, data: Any, *place: str | int) -> str:
     try:
-        text = to_json({"command": message.command, "data": message.data})
+        text = to_json({"command": command, "data": data})
     except (ValueError, RecursionError) as error:
-        raise Invalid.listing([(("messages", position, "data"), f"is not JSON: {error}")]) from None
+        raise Invalid.listing([((*place, "data"), f"is not JSON: {error}")]) from None
     if len(text) > MAX_ARGUMENT_BYTES:
         fault = f"is {len(text):,} bytes of JSON; the limit is {MAX_ARGUMENT_BYTES:,}"
-        raise Invalid.listing([(("messages", position, "data"), fault)])
+        raise Invalid.listing([((*place, "data"), fault)])
     return text
 
 

@@ -1,0 +1,115 @@
+"""The three entities: which runs or jobs each one lists, and where each attribute is found."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from tockd.dialects.ubq.tasks import QUEUE
+from tockd.model.states import ABORTED, CANCELLED, FAILED, SKIPPED, SUCCEEDED
+from tockd.timing.instants import SECOND
+
+Call = Callable[[str, Any], Any]
+Condition = dict[str, Any]
+
+_LONGEST_ERROR = 2000
+
+
+def has(field: str, value: Any, op: str = "=") -> Condition:
+    return {"field": field, "op": op, "value": value}
+
+
+def is_set(field: str) -> Condition:
+    return {"not": has(field, None)}
+
+
+class Attribute(NamedTuple):
+    """A `flag` is stored as 0 or 1. An `outcome` is 0 for a run that succeeded, and otherwise 1."""
+
+    field: str
+    kind: Literal["number", "text", "date", "flag", "outcome", "opaque"]
+    only_in_states: tuple[str, ...] = ()  # in any other it is null
+    last_characters: int = 0
+
+    @property
+    def column(self) -> str:
+        return self.field.partition(".")[0]
+
+    def value_in(self, row: dict[str, Any]) -> Any:
+        value = row[self.column]
+        for key in self.field.split(".")[1:]:
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is None or (self.only_in_states and row["state"] not in self.only_in_states):
+            return None
+        match self.kind:
+            case "date":
+                return datetime.fromtimestamp(value // SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            case "flag":
+                return bool(value)
+            case "outcome":
+                return int(value != SUCCEEDED)
+            case "text" | "opaque":
+                return as_text(value)[-self.last_characters :]
+        return value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+class Entity(NamedTuple):
+    name: str
+    operation: str
+    where: Condition
+    attributes: dict[str, Attribute]
+    queue: str | None = None
+
+
+MESSAGES = Entity(
+    "ubq_messages",
+    "run.select",
+    has("kind", "message"),
+    {
+        "ID": Attribute("id", "number"),
+        "queueCode": Attribute("queue", "text"),
+        "msgCmd": Attribute("trigger.command", "text"),
+        "msgData": Attribute("trigger.data", "text"),
+        "msgPriority": Attribute("priority", "number"),
+        # A dead letter has ended too, but it is still to be dealt with.
+        "completeDate": Attribute("ended_at", "date", (SUCCEEDED, SKIPPED, CANCELLED)),
+        "mi_owner": Attribute("owner", "text"),
+        "mi_createDate": Attribute("created_at", "date"),
+        "mi_createUser": Attribute("created_by", "text"),
+        "mi_modifyDate": Attribute("changed_at", "date"),
+        "mi_modifyUser": Attribute("changed_by", "text"),
+    },
+)
+
+WAS_DROPPED = "wait_timeout"  # the reason of a singleton's run that met the lock
+_WENT_WRONG = {"all": [has("state", [FAILED, ABORTED, CANCELLED], "in"), {"not": has("reason", WAS_DROPPED)}]}
+RUN_STATISTICS = Entity(
+    "ubq_runstat",
+    "run.select",
+    {"any": [_WENT_WRONG, {"all": [has("state", SUCCEEDED), has("meta.ubq.logSuccessful", 1)]}]},
+    {
+        "ID": Attribute("id", "number"),
+        "appName": Attribute("node", "text"),
+        "schedulerName": Attribute("name", "text"),
+        "startTime": Attribute("started_at", "date"),
+        "endTime": Attribute("ended_at", "date"),
+        "logText": Attribute("result", "opaque"),
+        "resultError": Attribute("state", "outcome"),
+        "resultErrorMsg": Attribute("error", "text", last_characters=_LONGEST_ERROR),  # a traceback ends in its cause
+    },
+    QUEUE,
+)
+
+_TEXTS = ("schedulingCondition", "cron", "description", "command", "module", "runAs", "originalModel", "actualModel")
+SCHEDULERS = Entity(
+    "ubq_scheduler",
+    "job.select",
+    is_set("meta.ubq.ID"),
+    {"ID": Attribute("meta.ubq.ID", "number"), "name": Attribute("name", "text")}
+    | {key: Attribute(f"meta.ubq.{key}", "text") for key in _TEXTS}
+    | {key: Attribute(f"meta.ubq.{key}", "flag") for key in ("singleton", "logSuccessful", "overridden")},
+)
