@@ -50,7 +50,9 @@ def _answer(gateway: Gateway, caller: Identity, entity: str, method: str, body: 
     service.site.refresh_settings()
     # The sender is the site's job, whoever's mail comes first.
     start_sender = functools.partial(mail.store_sender, functools.partial(dispatch, service, SCHEDULER))
-    session = Session(functools.partial(dispatch, service, caller), service.site.settings.smtp and start_sender)
+    session = Session(
+        functools.partial(dispatch, service, caller), start_sender if service.site.settings.smtp else None
+    )
     return json_reply(answer(session, entity, method, _parsed(body)))
 
 

@@ -49,7 +49,6 @@ def _is_under_way(call: Call, name: str) -> bool:
 def _folder(call: Call, name: str) -> str:
     """That of the stored entry with this name, or else the scheduler's own, as ubq's is its application's."""
     try:
-        stored = call("job.show", {"name": name})["definition"]
+        return str(call("job.show", {"name": name})["definition"].get("dir") or os.getcwd())
     except NotFound:
         return os.getcwd()
-    return str(stored.get("dir") or os.getcwd())

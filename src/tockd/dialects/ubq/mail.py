@@ -8,7 +8,7 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
 from tockd.actions.mail.addresses import parse_mailboxes
 from tockd.actions.mail.headers import one_line
-from tockd.dialects.ubq.entities import Call, as_text
+from tockd.dialects.ubq.entities import Call, as_text, has
 from tockd.model.actions import Several
 from tockd.model.fields import Name, Shape, Text
 from tockd.model.problems import validate
@@ -23,7 +23,6 @@ JOB = {
     "description": "Sends the messages of ubq's mail queue",
     "consume": {"queue": QUEUE, "parallel": 2},
     "python": "tockd.dialects.ubq.mail:send",
-    "queue": "ubq",
     "dir": "/",
     "mode": "private",  # its runs hold the mail, whatever the message's own mode
 }
@@ -86,9 +85,10 @@ def parse_mail(command: str | None) -> Mail:
 
 def store_sender(call: Call) -> None:
     """Unless some job, paused or not, already consumes the queue."""
-    if not call("job.select", {"where": {"field": "name", "value": JOB["name"]}})["rows"]:  # the usual case, cheaply
-        if not any(job["consume"] == QUEUE for job in call("job.list", {})):
-            call("job.apply", {"jobs": [{"job": JOB}]})
+    if call("job.select", {"where": has("name", JOB["name"])})["rows"]:  # the usual case, cheaply
+        return
+    if not any(job["consume"] == QUEUE for job in call("job.list", {})):
+        call("job.apply", {"jobs": [{"job": JOB}]})
 
 
 def send() -> Any:
