@@ -18,6 +18,7 @@ from tockd.wire.errors import did_you_mean
 
 MAX_ICS_BYTES = 5_000_000
 MAX_DEPTH = 32
+HOLIDAYS = "holidays"  # every site has it, closed on the days that are stored for it
 
 _THROUGH = re.compile(r"\.\.+|\bto\b|\s-\s|\u2013")
 
@@ -63,9 +64,12 @@ class CalendarSettings(Shape):
     weekend: Annotated[list[Annotated[int, PlainValidator(_weekday)]], BeforeValidator(_items)] | None = None
 
 
+NO_HOLIDAYS = CalendarSettings.model_construct(weekend=[])
+
+
 def find_calendar(name: str, own: Mapping[str, CalendarSettings], folder: str) -> Calendar:
     """The site's own, or else a country's, a region's or a market's. ValueError names the cause."""
-    return _Finder(own, folder).find(name, ())
+    return _Finder({HOLIDAYS: NO_HOLIDAYS, **own}, folder).find(name, ())
 
 
 def calendar_files(own: Mapping[str, CalendarSettings], folder: str) -> list[str]:

@@ -58,6 +58,10 @@ class Watch(Shape):
     marker: Annotated[FilledText, AfterValidator(_marker)] | None = None
     recursive: bool = False
     existing: bool = True
+    settle_on: Literal["change", "size", "write", "read"] = "change"  # what must stop for `settle`
+    again: bool = True  # a file that changes arrives again
+    exact: bool = False  # letter case counts, and no name is taken for a partial file's
+    once: bool = False  # the first file pauses the job
 
     @cached_property
     def folder(self) -> str:
@@ -67,7 +71,10 @@ class Watch(Shape):
         if folder == self.folder:
             return True
         below = folder.removeprefix(os.path.join(self.folder, ""))
-        return self.recursive and below != folder and not any(map(is_partial, below.split("/")))
+        return below != folder and all(map(self.enters, below.split("/")))
+
+    def enters(self, name: str) -> bool:
+        return self.recursive and (self.exact or not is_partial(name))
 
     def matches(self, name: str) -> bool:
         return bool(self._names.match(name)) and not self.is_marker(name)
@@ -82,6 +89,8 @@ class Watch(Shape):
 
     @cached_property
     def _names(self) -> re.Pattern[str]:
+        if self.exact:
+            return re.compile("|".join(map(fnmatch.translate, self.pattern)))
         return re.compile("|".join(map(_expression, self.pattern)), re.IGNORECASE | re.DOTALL)
 
     @cached_property

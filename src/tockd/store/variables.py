@@ -1,11 +1,13 @@
 """Variables, the log of their changes, and locks."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tockd.model.identity import Identity
+from tockd.model.site_variables import DESCRIPTIONS
+from tockd.model.states import HELD, RUNNING, WAITING
 from tockd.model.variables import Value
-from tockd.store import sharing
+from tockd.store import listings, sharing
 from tockd.store.connection import Connection, Row
 from tockd.wire.framing import to_json
 
@@ -19,6 +21,7 @@ class Variable(NamedTuple):
     owner: str
     owner_group: str | None
     mode: int | None
+    meta: str | None  # JSON, for dialects
 
 
 _SELECT = f"SELECT {', '.join(Variable._fields)} FROM variables"
@@ -48,12 +51,27 @@ def put(db: Connection, name: str, value: Value | None, by: str, at: int, run_id
     )
 
 
-def describe(db: Connection, name: str, description: str) -> None:
+def describe(db: Connection, name: str, description: str | None) -> None:
     db.execute("UPDATE variables SET description = ? WHERE name = ?", description, name)
 
 
+def set_meta(db: Connection, name: str, meta: dict[str, Any]) -> None:
+    db.execute("UPDATE variables SET meta = ? WHERE name = ?", to_json(meta) if meta else None, name)
+
+
+def definitions_in_use_mentioning(db: Connection, name: str) -> list[str]:
+    """Of the stored jobs' and the unfinished runs', those in whose text the name may be."""
+    digests = {row[0] for row in db.rows("SELECT definition FROM jobs")}
+    of_runs = "SELECT DISTINCT definition FROM runs WHERE parent_id IS NULL AND queue = ? AND state = ?"
+    for queue in listings.queues_in_use(db):
+        digests.update(row[0] for state in (HELD, WAITING, RUNNING) for row in db.rows(of_runs, queue, state))
+    sql = "SELECT digest FROM definitions WHERE digest = ? AND body LIKE ?"
+    return [digest for digest in digests if db.row(sql, digest, f"%{name}%")]
+
+
 def every(db: Connection) -> list[Variable]:
-    return [Variable(*row) for row in db.rows(f"{_SELECT} ORDER BY name")]
+    """But for the site's own."""
+    return [Variable(*row) for row in db.rows(f"{_SELECT} ORDER BY name") if row[0] not in DESCRIPTIONS]
 
 
 def one(db: Connection, name: str) -> Variable | None:

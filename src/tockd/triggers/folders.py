@@ -6,7 +6,7 @@ import stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tockd.model.watch import Watch, is_partial
+from tockd.model.watch import Watch
 from tockd.triggers.versions import birth_of, stamp_of
 
 # Some file systems count time in steps this long, so a change just after a listing may leave the folder's times alone.
@@ -49,13 +49,12 @@ class Folder:
 
     def _list(self) -> Listing:
         listing, markers, size = Listing(set(), []), {}, 0
-        is_recursive = any(watch.recursive for watch in self.watches)
         with os.scandir(self.path) as entries:
             for entry in entries:
                 size += 1
                 name = entry.name
                 if entry.is_dir(follow_symlinks=False):
-                    if is_recursive and not is_partial(name):
+                    if any(watch.enters(name) for watch in self.watches):
                         listing.subfolders.append(entry.path)
                     continue
                 for watch in self.watches:

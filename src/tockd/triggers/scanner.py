@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tockd.model.watch import Watch
 from tockd.triggers.folders import Folder, is_mount
 from tockd.triggers.ledger import Change, Ledger
-from tockd.triggers.versions import is_same, stamp_of, version_of
+from tockd.triggers.versions import activity_of, arrives_again, stamp_of, version_of
 
 log = logging.getLogger("tockd")
 
@@ -30,6 +30,7 @@ class Pending(NamedTuple):
     change: Change
     stamp: int | None
     wait: float
+    activity: object = None
     due: float = math.inf  # set after the look that found it, so that all it found fall due together
 
 
@@ -136,8 +137,8 @@ class Scanner:
             else:
                 pending = self._arrival(folder, name, path, status)
         if pending:
-            unchanged = earlier and (earlier.stamp, earlier.change) == (pending.stamp, pending.change)
-            self._pending[path] = earlier if earlier and unchanged else pending
+            unchanged = earlier and (earlier.activity, earlier.change.event) == (pending.activity, pending.change.event)
+            self._pending[path] = pending._replace(due=earlier.due) if earlier and unchanged else pending
 
     def _departure(self, folder: Folder, name: str, path: str) -> Pending | None:
         folder.dealt_with.pop(name, None)
@@ -154,7 +155,7 @@ class Scanner:
         firing = [watch for watch in watches if "arrival" in watch.on]
         version, stamp = version_of(path, status), stamp_of(status)
         recorded = self._ledger.files_in(folder.path).get(name)
-        if recorded and (not firing or is_same(recorded, version)):
+        if recorded and not (firing := [watch for watch in firing if arrives_again(watch, recorded, version)]):
             folder.dealt_with[name] = stamp
             return None
         pending = None
@@ -162,8 +163,9 @@ class Scanner:
             if (marked_at := folder.marked_at(watch, name)) is None:
                 continue
             if firing and (recorded or not self._was_there(watch, folder, max(status.st_ctime_ns, marked_at))):
-                return Pending(status.st_mtime_ns, Change(path, version, "arrival"), stamp, watch.settle)
-            pending = Pending(0, Change(path, version), stamp, 0)
+                arrival = Change(path, version, "arrival")
+                return Pending(status.st_mtime_ns, arrival, stamp, watch.settle, activity_of(watch, status))
+            pending = Pending(0, Change(path, version), stamp, 0, stamp)
         return pending
 
     def _was_there(self, watch: Watch, folder: Folder, came_at: int) -> bool:
@@ -200,8 +202,8 @@ class Scanner:
                 del self._pending[pending.change.path]
                 continue
             self._examine(folder, name)
-            if self._pending.get(pending.change.path) is pending:
-                confirmed.append((folder, name, pending))
+            if (latest := self._pending.get(pending.change.path)) and latest.due == pending.due:
+                confirmed.append((folder, name, latest))
         overtaken = self._ledger.record([pending.change for *_, pending in confirmed]) if confirmed else ()
         for folder, name, pending in confirmed:
             del self._pending[pending.change.path]

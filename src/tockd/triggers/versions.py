@@ -9,6 +9,8 @@ import ctypes
 import os
 import struct
 
+from tockd.model.watch import Watch
+
 _statx = getattr(ctypes.CDLL(None), "statx", None)  # `os.stat` has no time of birth on Linux
 _AT_FDCWD, _STATX_BTIME = -100, 0x800
 _STATX = struct.Struct("=I76xqI164x")  # the mask of what is known, and the birth's seconds and nanoseconds
@@ -21,6 +23,27 @@ def version_of(path: str, status: os.stat_result) -> str:
 def is_same(one: str, other: str) -> bool:
     (*content, inode, birth), (*other_content, other_inode, other_birth) = one.split(":"), other.split(":")
     return content == other_content and (birth == other_birth if birth and other_birth else inode == other_inode)
+
+
+def arrives_again(watch: Watch, recorded: str, version: str) -> bool:
+    if not watch.again:
+        return False
+    if watch.settle_on == "size":  # a write that leaves the size alone is nothing new
+        (size, _, *identity), (_, written_at, *_) = recorded.split(":"), version.split(":")
+        recorded = ":".join((size, written_at, *identity))
+    return not is_same(recorded, version)
+
+
+def activity_of(watch: Watch, status: os.stat_result) -> object:
+    """What must stay the same while a file settles."""
+    match watch.settle_on:
+        case "size":
+            return status.st_ino, status.st_size
+        case "write":
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        case "read":
+            return stamp_of(status), status.st_atime_ns
+    return stamp_of(status)
 
 
 def stamp_of(status: os.stat_result) -> int:

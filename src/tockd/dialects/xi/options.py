@@ -8,6 +8,10 @@ import sys
 from tockd.dialects.xi import defaults
 from tockd.wire.errors import Invalid, did_you_mean
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 _FREEZES = ("freeze-home", "freeze-current")
 
 
@@ -56,6 +60,16 @@ class Syntax:
         if len(typed) < len(names) and not operands:
             sys.exit(0)
         return given + typed, operands
+
+    def settle(self, arguments: list[str], rivals: Sequence[Sequence[str]] = ()) -> tuple[dict[str, str], list[str]]:
+        """As `parse`, where only an option's last value counts. Of each group of `rivals`, only the last stays."""
+        given, operands = self.parse(arguments)
+        wanted: dict[str, str] = {}
+        for name, value in given:
+            for rival in (rival for group in rivals if name in group for rival in group):
+                wanted.pop(rival, None)
+            wanted[name] = value
+        return wanted, operands
 
     def read(self, words: list[str]) -> tuple[Given, list[str]]:
         """The options end at `--` or at the first word that is not one."""

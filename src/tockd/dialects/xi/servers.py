@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from tockd.client.transports import LocalTransport, open_transport
-from tockd.dialects.xi.exits import NETWORK_ERROR, SET_UP_FAULT, UNKNOWN_HOST, Refusal
+from tockd.dialects.xi.exits import NETWORK_ERROR, NO_PRIVILEGE, SET_UP_FAULT, UNKNOWN_HOST, Refusal
 from tockd.wire.errors import Invalid, Unreachable, did_you_mean
 
 TYPE_CHECKING = False
@@ -29,6 +29,16 @@ def split_host(text: str) -> tuple[str | None, str]:
     return host or None, rest
 
 
+def server_names() -> list[str]:
+    return list(_read_servers(_settings_path()))
+
+
+def require_admin(scheduler: Transport, verb: str, status: int = NO_PRIVILEGE) -> None:
+    """The scheduler would refuse too, but with the status for a mode, and not for a privilege."""
+    if scheduler.call("user.me", {})["role"] != "admin":
+        raise Refusal(status, f"only an admin may {verb}")
+
+
 class _NamedServer:
     def __init__(self, url: str, token: str) -> None:
         from tockd.client.remote import RemoteTransport
@@ -47,8 +57,7 @@ class _NamedServer:
 
 def _server_named(host: str) -> tuple[str, str] | None:
     """None for this machine. Each server has its own token, so that TOCKD_TOKEN never goes to another."""
-    path = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "tockd", "client.yaml")
-    servers = _read_servers(path) if os.path.exists(path) else {}
+    servers = _read_servers(path := _settings_path())
     if host.lower() in servers:
         return servers[host.lower()]
     own = os.uname().nodename.lower()
@@ -57,7 +66,13 @@ def _server_named(host: str) -> tuple[str, str] | None:
     raise Refusal(UNKNOWN_HOST, f'{path} names no server "{host}"{did_you_mean(host, servers)}')
 
 
+def _settings_path() -> str:
+    return os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "tockd", "client.yaml")
+
+
 def _read_servers(path: str) -> dict[str, tuple[str, str]]:
+    if not os.path.exists(path):
+        return {}
     from pathlib import Path
 
     from tockd.config.yamltext import read_documents

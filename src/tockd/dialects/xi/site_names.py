@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 HOLIDAYS = "holidays"
 FIXED = {"STARTLIM": 15, "STARTWAIT": 30}  # they only answer scripts that read them
+USUAL_INTERPRETER: dict[str, Any] = {"load": 1000, "nice": 24}
 
 _OWN_NAMES = {
     "LOADLEVEL": "site.load_limit",
@@ -33,10 +34,13 @@ def xi_name(variable: str) -> str:
     return _XI_NAMES.get(variable, variable)
 
 
+def with_xi_names(message: str) -> str:
+    return " ".join(map(xi_name, message.split(" ")))
+
+
 def interpreters(scheduler: Transport) -> dict[str, dict[str, Any]]:
-    """By name, `sh` first. Each has `command`, `load`, `nice`, `title_as_name`, `expands` and `stored`."""
-    usual = {"load": 1000, "nice": 24, "title_as_name": False, "expands": False}
-    found = {"sh": usual | {"command": ["/bin/sh", "-s"], "stored": False}}
+    """By name, `sh` first. Each has `command`, `load` and `nice`."""
+    found = {"sh": USUAL_INTERPRETER | {"command": ["/bin/sh", "-s"]}}
     for one in scheduler.call("interpreter.list", {}):
-        found[one["name"]] = usual | one["meta"].get("xi", {}) | {"command": one["command"], "stored": one["stored"]}
+        found[one["name"]] = USUAL_INTERPRETER | one["meta"].get("xi", {}) | {"command": one["command"]}
     return found

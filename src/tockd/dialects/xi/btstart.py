@@ -1,0 +1,48 @@
+"""`btstart`: starts the scheduler."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+
+from tockd.client.transports import LocalTransport, open_transport
+from tockd.dialects.xi import exits
+from tockd.dialects.xi.options import Option, Syntax, whole_number
+from tockd.dialects.xi.site_names import own_name
+from tockd.wire.errors import Invalid
+
+SYNTAX = Syntax(
+    "btstart",
+    "",
+    Option("l", "initial-load-level", "N", "set LOADLEVEL before any job can start"),
+    Option("j", "initial-job-size", "N", refused="there is no table of jobs to size"),
+    Option("v", "initial-var-size", "N", refused="there is no table of variables to size"),
+)
+
+
+def run(arguments: list[str]) -> int:
+    wanted, operands = SYNTAX.settle(arguments)
+    if operands:
+        raise Invalid(f'takes only options; got "{operands[0]}"')
+    level = whole_number(wanted["initial-load-level"], "-l", 0, 2**31) if "initial-load-level" in wanted else None
+    site = own_site()
+    if site.scheduler_is_up():
+        if level is not None:
+            exits.say("the scheduler was already running, so LOADLEVEL stays as it is")
+        return exits.TRUE
+    if level is not None:
+        site.call("variable.set", {"name": own_name("LOADLEVEL"), "value": level})
+        site.close()
+    return tockd("start")
+
+
+def own_site() -> LocalTransport:
+    if not isinstance(site := open_transport(), LocalTransport):
+        raise Invalid("works on this machine's scheduler, and TOCKD_SERVER names another")
+    return site
+
+
+def tockd(command: str) -> int:
+    """It says nothing unless it fails."""
+    done = subprocess.run([sys.executable, "-Pm", "tockd", command], stdout=subprocess.DEVNULL, check=False)
+    return exits.SET_UP_FAULT if done.returncode else exits.TRUE
