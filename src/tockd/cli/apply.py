@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from tockd.cli.command import Command, given, note_if_down
+from tockd.cli.command import Command, given, note, note_if_down
 from tockd.cli.text import local_time, table
-from tockd.jobfile.load import load_jobs
+from tockd.dialects.foreign import load_any
 from tockd.jobfile.task_files import load_tasks
 from tockd.wire.errors import Invalid
 
 
 def check(command: Command) -> None:
     command.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a job file, or a folder of them")
-    jobs = [{"name": job.mapping["name"], "file": str(job.path)} for job in load_jobs(command.parse().paths)]
+    jobs = [{"name": job.mapping["name"], "file": str(job.path)} for job in load_any(command.parse().paths, note)]
     command.show(jobs, lambda: table((), [("ok", job["name"], job["file"]) for job in jobs]))
 
 
@@ -25,7 +25,7 @@ def apply(command: Command) -> None:
     args = command.parse()
     modules = [path for path in args.paths if path.suffix == ".py"]
     files = [path for path in args.paths if path not in modules]
-    loaded = {job.mapping["name"]: job for job in (load_jobs(files, root=args.root) if files else ())}
+    loaded = {job.mapping["name"]: job for job in (load_any(files, note, root=args.root) if files else ())}
     jobs = [{"job": job.mapping, "source": str(job.path.absolute())} for job in loaded.values()]
     jobs += load_tasks(modules, args.root) if modules else []
     try:

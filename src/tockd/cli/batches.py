@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import sys
 
 from tockd.cli.command import Command, given, note
 from tockd.cli.text import fields, local_time, table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from tockd.cli.text import View
 
 _PAGE = 10_000
@@ -36,7 +39,16 @@ def _show(command: Command) -> None:
     """Show a batch: its progress, its members and what they have said."""
     command.add_argument("id", metavar="ID", type=int)
     command.add_argument("--state", help="only the members in this state")
-    request = given(command.parse(), "id", "state")
+    command.add_argument("--xml", action="store_true", help="print the whole report as Aspire's batch document")
+    args = command.parse()
+    request = given(args, "id", "state")
+    if args.xml and args.json:
+        command.error("give either --xml or --json")
+    if args.xml:
+        from tockd.dialects.aspire.document import write_document
+
+        write_document(*_in_pages(command, request), sys.stdout.buffer)
+        return
     if command.wants_json:
         _print_whole(command, request)
         return
@@ -55,15 +67,24 @@ def _show(command: Command) -> None:
         note(f"these are the first {len(rows)}; choose with --state, or see all with --json")
 
 
-def _print_whole(command: Command, request: View) -> None:
-    """A page at a time, as a batch may have millions of members."""
+def _in_pages(command: Command, request: View) -> tuple[View, Iterator[list[View]]]:
+    """The batch, and its members a page at a time, as there may be millions."""
+
+    def pages(page: list[View]) -> Iterator[list[View]]:
+        while page:
+            yield page
+            following = request | {"limit": _PAGE, "after": page[-1]["id"]}
+            page = command.call("batch.show", following)["members"] if len(page) == _PAGE else []
+
     shown = command.call("batch.show", request | {"limit": _PAGE})
-    page, comma = shown.pop("members"), ""
+    return shown, pages(shown.pop("members"))
+
+
+def _print_whole(command: Command, request: View) -> None:
+    shown, pages = _in_pages(command, request)
     print(json.dumps(shown)[:-1], '"members": [', sep=", ", end="")
-    while page:
-        print(comma, json.dumps(page)[1:-1], sep="", end="")
-        following = request | {"limit": _PAGE, "after": page[-1]["id"]}
-        page, comma = command.call("batch.show", following)["members"] if len(page) == _PAGE else [], ", "
+    for number, page in enumerate(pages):
+        print(", " * bool(number), json.dumps(page)[1:-1], sep="", end="")
     print("]}")
 
 

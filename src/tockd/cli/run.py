@@ -12,7 +12,8 @@ from tockd.cli.command import Command, given, note
 from tockd.cli.progress import Display, LiveDisplay, PlainDisplay
 from tockd.client.following import Follower
 from tockd.client.transports import DirectTransport, LocalTransport, NoScheduler
-from tockd.jobfile.load import LoadedJob, load_jobs
+from tockd.dialects.foreign import load_any
+from tockd.jobfile.load import LoadedJob
 from tockd.model.hooks import HOOK_QUEUE
 from tockd.model.job import STORED_JOB_KEYS
 from tockd.wire.errors import Invalid, did_you_mean
@@ -36,7 +37,9 @@ def run(command: Command) -> int:
 
 
 def one_job(file: Path, name: str | None = None, context: str | None = None) -> LoadedJob:
-    jobs = {job.mapping["name"]: job for job in load_jobs([file], context)}
+    jobs = {job.mapping["name"]: job for job in load_any([file], note, context)}
+    if not jobs:
+        raise Invalid(f"{file} has no job to run")
     if name is None and len(jobs) > 1:
         raise Invalid(f"{file} has several jobs; choose one with --job: {', '.join(jobs)}")
     if name is not None and name not in jobs:

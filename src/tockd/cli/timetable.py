@@ -21,7 +21,7 @@ def next(command: Command) -> None:
     command.add_argument("-n", dest="count", metavar="N", type=int, help="how many (default 5)")
     args = command.parse()
     request, timing = given(args, "after", "count"), given(args, "timezone", "calendar")
-    if os.path.isfile(args.what) or args.what.lower().endswith((".yaml", ".yml", ".json")):
+    if os.path.isfile(args.what) or args.what.lower().endswith((".yaml", ".yml", ".json", ".xml")):
         from pathlib import Path
 
         from tockd.cli.run import one_job

@@ -16,9 +16,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tockd.jobfile.load import LoadedJob, load_jobs
 from tockd.jobfile.translated import Translated
 
-__all__ = ["KINDS", "Translated", "read_foreign", "translate"]
+__all__ = ["KINDS", "Translated", "load_any", "translate"]
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,14 @@ def translate(kind: str, paths: Sequence[Path], note: Callable[[str], None], **o
     return jobs
 
 
-def read_foreign(path: Path, note: Callable[[str], None]) -> list[Translated] | None:
-    """For `run`, `apply` and `check`, which tell a file's kind by its name. None for a job file of our own."""
+def load_any(
+    paths: Sequence[Path], note: Callable[[str], None], context: str | None = None, root: str | None = None
+) -> list[LoadedJob]:
+    """As `load_jobs`, for `run`, `apply` and `check`, which tell a file's kind by its name."""
+    return load_jobs(paths, context, root, lambda path: _read_foreign(path, note))
+
+
+def _read_foreign(path: Path, note: Callable[[str], None]) -> list[Translated] | None:
     if path.name.lower().endswith("_schedulers.json"):
         return translate("ubq", [path], note)
     return translate("schedule-xml", [path], note) if path.suffix.lower() == ".xml" else None

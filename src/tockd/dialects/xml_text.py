@@ -67,7 +67,7 @@ def parse_xml(data: bytes | str, source: str = "XML") -> Element:
 
 
 def _decode(data: bytes, source: str) -> str:
-    encoding = json.detect_encoding(data)  # XML tells UTF-8, -16 and -32 apart by their first bytes, as JSON does
+    encoding: str = json.detect_encoding(data)  # XML tells UTF-8, -16 and -32 apart by first bytes, as JSON does
     if encoding == "utf-8" and (declared := _DECLARED.match(data[:1000].decode("latin-1"))):
         encoding = declared[1]
     try:

@@ -1,6 +1,7 @@
 """Job files and folders to valid job mappings."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ ReadForeign = Callable[[Path], Sequence[Translated] | None]
 
 _COPIED_KEYS = {"script", "use", "file", "css"}
 _SUFFIXES = (".yaml", ".yml", ".json")
+_SCHEDULE_ROOT = re.compile(rb"(?:[^<]++|<!--.*?-->|<[?!][^>]*+>)*+<schedule\b(?!-)", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def _job_files(paths: Sequence[Path], errors: list[Invalid]) -> Iterator[Path]:
             errors.append(file_error(error.filename, f"cannot read it: {error.strerror}"))
             continue
         if not files:
-            errors.append(file_error(path, "the folder holds no .yaml, .yml or .json file"))
+            errors.append(file_error(path, "the folder holds no .yaml, .yml or .json file, and no XML schedule"))
         for file in files:
             # A file that is reached twice is one file, but a link under another name is another job.
             identity = os.path.join(os.path.realpath(file.parent), file.name)
@@ -116,8 +118,16 @@ def _files_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _files_below(entry, ancestors | {real})
-        elif entry.suffix.lower() in _SUFFIXES:
+        elif entry.suffix.lower() in _SUFFIXES or _is_xml_schedule(entry):
             yield entry
+
+
+def _is_xml_schedule(file: Path) -> bool:
+    """Other XML in a folder is its data, contexts and library. It is not parsed, so a broken schedule still counts."""
+    if file.suffix.lower() != ".xml" or not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return bool(_SCHEDULE_ROOT.match(stream.read(2**20).replace(b"\0", b"")))  # the NULs of UTF-16
 
 
 def _job_documents(file: Path) -> list[Document]:

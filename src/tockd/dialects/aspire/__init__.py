@@ -1,0 +1,1 @@
+"""Aspire: `<branches>` in, the batch document out."""

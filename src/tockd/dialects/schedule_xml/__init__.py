@@ -1,0 +1,1 @@
+"""XML schedules: a `<schedule>` file becomes one job."""
