@@ -30,10 +30,19 @@ from tockd.wire.errors import Conflict, NotFound
 MAX_LEASED_AT_ONCE = 1000
 
 
+class Delivery(Shape):
+    id: RunId
+    attempt: RunId | None = None  # if given, it is refused when the message has gone to another consumer since
+
+
+SeveralDeliveries = Annotated[list[Delivery], Field(max_length=MAX_LEASED_AT_ONCE)]
+
+
 class Lease(Shape):
     queue: Name
     lease: PositiveDuration = 30.0
     count: Annotated[int, Field(ge=1, le=MAX_LEASED_AT_ONCE)] = 1
+    ack: SeveralDeliveries = Field(default_factory=list)  # first, as by `message.ack_many`, in the same commit
 
 
 @operation("message.lease", "POST /messages/lease", "operator", None)
@@ -44,6 +53,7 @@ def lease(call: Call, request: Lease) -> Any:
         service.transact(Access.WRITE, SCHEDULER, fire_timers)
 
     def take(tx: Transaction) -> list[View]:
+        ack_many(tx, Deliveries(deliveries=request.ack))
         taken = leasing.take(tx, request.queue, tx.caller, request.count, tx.now + round(request.lease * SECOND))
         return [message_view(message) for message in taken]
 
@@ -80,11 +90,6 @@ def wait(call: Call, request: Readiness) -> Any:
 
 def _timers_are_due(tx: Transaction) -> bool:
     return (due := line.next_due(tx.db)) is not None and due <= tx.now and not site_pause.get(tx.db)
-
-
-class Delivery(Shape):
-    id: RunId
-    attempt: RunId | None = None  # if given, it is refused when the message has gone to another consumer since
 
 
 class Failure(Delivery):
@@ -129,7 +134,7 @@ def extend(tx: Transaction, request: Extension) -> Any:
 
 
 class Deliveries(Shape):
-    deliveries: Annotated[list[Delivery], Field(max_length=MAX_LEASED_AT_ONCE)]
+    deliveries: SeveralDeliveries
 
 
 @operation("message.ack_many", "POST /messages/ack", "operator", Access.WRITE)
@@ -147,7 +152,7 @@ def ack_many(tx: Transaction, request: Deliveries) -> Any:
             refused.append(delivery.id)
     for lot in lots.values():
         lot.ids.sort()
-        line.drop(tx.db, lot.ids)
+        line.drop(tx.db, [one for one in lot.ids if one != lot.run.id])  # `finish` drops that one's alarm
         finish(tx, lot, Verdict(SUCCEEDED))
     return {"refused": refused}
 

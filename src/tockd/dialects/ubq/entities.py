@@ -87,10 +87,11 @@ MESSAGES = Entity(
 
 WAS_DROPPED = "wait_timeout"  # the reason of a singleton's run that met the lock
 _WENT_WRONG = {"all": [has("state", [FAILED, ABORTED, CANCELLED], "in"), {"not": has("reason", WAS_DROPPED)}]}
+_IS_LOGGED = has("meta", '%"logSuccessful":1%', "like")  # much quicker than parsing every run's JSON
 RUN_STATISTICS = Entity(
     "ubq_runstat",
     "run.select",
-    {"any": [_WENT_WRONG, {"all": [has("state", SUCCEEDED), has("meta.ubq.logSuccessful", 1)]}]},
+    {"any": [_WENT_WRONG, {"all": [has("state", SUCCEEDED), _IS_LOGGED]}]},
     {
         "ID": Attribute("id", "number"),
         "appName": Attribute("node", "text"),

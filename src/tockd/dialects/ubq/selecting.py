@@ -86,7 +86,6 @@ def _scope(entity: Entity, query: Query) -> dict[str, Any]:
     for name, where in query.whereList.items():
         with at("whereList", name):
             conditions.append(condition_for(entity, where))
-    # What needs no JSON to be read goes first.
     scope: dict[str, Any] = {"where": {"all": [*conditions, entity.where]}}
     if entity.queue:
         scope["queue"] = entity.queue
