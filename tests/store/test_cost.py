@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self, monkeypatch):
         self.values, self.steps = {}, Counter()
         for kind in (SqliteConnection, PostgresConnection):
-            for name in ("rows", "execute"):
+            for name in ("rows", "execute", "send"):
                 monkeypatch.setattr(kind, name, self._recording(getattr(kind, name)))
 
     def _recording(self, method):

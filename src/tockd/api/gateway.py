@@ -121,7 +121,8 @@ class Gateway:
         operation = OPERATIONS.get(name)
         if operation is None or operation.access is None:
             return await self._call_and_wait(caller, name, payload)
-        if is_small and self._store_is_near and operation.access is Access.APPEND:
+        in_turn = self._store_is_near or (self.engine.is_alone and key is None)
+        if is_small and in_turn and operation.access is Access.APPEND:
             return await dispatch(_OneRequest(self, key, finish, posted=True), caller, name, payload)
         return await asyncio.to_thread(dispatch, _OneRequest(self, key, finish, posted=False), caller, name, payload)
 

@@ -24,12 +24,13 @@ class _Cursor:
         self.abandoned = False
         self.statement: asyncio.Task[Any] | None = None  # one that may be interrupted
         self.rowcount = 0
+        self.description: Any = None
         self._cursor = cursor
         self._loop = asyncio.get_running_loop()
 
     def execute(self, sql: str, params: Any = None) -> "_Cursor":
         self._on_the_loop(self._execute(sql, params))
-        self.rowcount = self._cursor.rowcount
+        self.rowcount, self.description = self._cursor.rowcount, self._cursor.description
         return self
 
     def fetchall(self) -> Any:

@@ -77,6 +77,10 @@ class Engine:
             self._stop_listening()
             self._lock.release()
 
+    @property
+    def is_alone(self) -> bool:
+        return not self._agenda.other_nodes
+
     def stop(self) -> None:
         self._stopping = True
         self.mailbox.ring()

@@ -123,21 +123,21 @@ class Transaction:
         changes, effects, ended = len(self.changes), len(self.after_commit), len(self._endings)
 
         def undo() -> None:
-            self.db.execute("ROLLBACK TO request")
+            self.db.send("ROLLBACK TO request")
             del self.changes[changes:], self.after_commit[effects:], self._endings[ended:], self.happenings[:]
 
-        self.db.execute("SAVEPOINT request")
+        self.db.send("SAVEPOINT request")
         try:
             yield
         except self.db.faults:  # the whole transaction is lost
             raise
         except Exception:
             undo()
-            self.db.execute("RELEASE request")
+            self.db.send("RELEASE request")
             raise
         if not keep:
             undo()
-        self.db.execute("RELEASE request")
+        self.db.send("RELEASE request")
 
     def write_events(self, holds_lock: bool) -> None:
         if self._endings:

@@ -8,7 +8,7 @@ from tockd.engine.transaction import Transaction
 from tockd.model.identity import RANK, Identity
 from tockd.model.problems import validate
 from tockd.ops.lookup import Asking
-from tockd.ops.registry import OPERATIONS
+from tockd.ops.registry import OPERATIONS, Addition
 from tockd.ops.service import Call, Service
 from tockd.store import receipts
 from tockd.store.connection import Access
@@ -26,7 +26,9 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
     request = validate(operation.request, payload, context=Asking(service.site, identity))
     if operation.access is None:
         return operation.handler(Call(service, identity), request)
-    access = Access.WRITE if getattr(request, "needs_the_lock", False) else operation.access
+    access = operation.access
+    if isinstance(request, Addition) and (request.needs_the_lock or (request.is_light and service.has_turn_to_itself)):
+        access = Access.WRITE
     if access is Access.READ or receipt is None:
         return service.transact(access, identity, lambda tx: operation.handler(tx, request))
     # Or one caller could read the reply to another.

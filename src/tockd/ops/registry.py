@@ -16,6 +16,19 @@ class Nothing(Shape):
     """The request of an operation that takes nothing."""
 
 
+class Addition(Shape):
+    """The request of an operation that adds runs, which on PostgreSQL it can do outside any turn."""
+
+    @property
+    def needs_the_lock(self) -> bool:
+        return False
+
+    @property
+    def is_light(self) -> bool:
+        """It is better done in a turn, whose one commit then both stores and starts it, if no node waits for that."""
+        return False
+
+
 @dataclass(frozen=True)
 class Operation:
     handler: Callable[[Any, Any], Any]

@@ -32,6 +32,10 @@ class Service:
         self.site = site
         self.engine = engine
 
+    @property
+    def has_turn_to_itself(self) -> bool:
+        return self.engine is not None and self.engine.is_alone
+
     def transact(self, access: Access, caller: Identity, work: Callable[[Transaction], T]) -> T:
         if access is Access.READ:
             return self.site.transact(access, caller, work)

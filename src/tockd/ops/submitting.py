@@ -17,7 +17,7 @@ from tockd.model.run import Run
 from tockd.model.states import FINAL, HELD
 from tockd.ops.access import usable_key
 from tockd.ops.lookup import Asking, definition_of, job_named, job_of, moment, top_level_run
-from tockd.ops.registry import operation
+from tockd.ops.registry import Addition, operation
 from tockd.ops.views import run_view
 from tockd.store import runs
 from tockd.store.connection import Access
@@ -64,7 +64,7 @@ class Entry(Start):
         return len(self.calls) if self.calls else self.count
 
 
-class Submit(Shape):
+class Submit(Addition):
     entries: list[Entry]
     origin: Origin = Field(default_factory=Origin)
     environment: dict[Text, Text] | None = None
@@ -89,7 +89,11 @@ class Submit(Shape):
 
     @property
     def needs_the_lock(self) -> bool:
-        return any(definition.job.batch for definition in self._definitions)
+        return any(isinstance(entry.job, dict) and entry.job.get("batch") for entry in self.entries)
+
+    @property
+    def is_light(self) -> bool:
+        return len(self.entries) == 1 and self.entries[0].size == 1 and not self.entries[0].key
 
     def placed(self, error: Invalid, index: int) -> Invalid:
         """Among several runs, a fault's path begins with the position of its own."""

@@ -62,7 +62,7 @@ _MEMBERS = f"SELECT {', '.join(Member._fields)} FROM batch_members WHERE batch_i
 
 
 def save(db: Connection, batch: Batch) -> None:
-    db.execute(_SAVE, *attrgetter(*_FIELDS)(batch))
+    db.send(_SAVE, *attrgetter(*_FIELDS)(batch))
 
 
 def find(db: Connection, batch_id: int) -> Batch | None:
@@ -89,7 +89,7 @@ def batch_of(db: Connection, run_id: int) -> int | None:
 
 
 def move_run(db: Connection, run_id: int, batch_id: int | None) -> None:
-    db.execute("UPDATE runs SET batch_id = ? WHERE id = ?", batch_id, run_id)
+    db.send("UPDATE runs SET batch_id = ? WHERE id = ?", batch_id, run_id)
 
 
 def due_to_close(db: Connection, now: int, limit: int) -> list[Batch]:
@@ -104,7 +104,7 @@ def newest(db: Connection, job: str | None, before: int, limit: int, caller: Ide
 
 
 def delete(db: Connection, batch_id: int) -> None:
-    db.execute("DELETE FROM batches WHERE id = ?", batch_id)
+    db.send("DELETE FROM batches WHERE id = ?", batch_id)
 
 
 def _where(db: Connection, condition: str, *params: object) -> list[Batch]:
@@ -118,13 +118,13 @@ def add_members(db: Connection, batch_id: int, ids: Sequence[int], key: str | No
 
 def set_members(db: Connection, batch_id: int, ids: Sequence[int], state: State, notes: str | None) -> None:
     sql = "UPDATE batch_members SET state = ?, notes = ? WHERE batch_id = ? AND id IN (SELECT value FROM json_each(?))"
-    db.execute(sql, state, notes, batch_id, to_json(ids))
+    db.send(sql, state, notes, batch_id, to_json(ids))
 
 
 def link_rerun(db: Connection, batch_id: int, old: Member, new_batch_id: int, rerun_id: int) -> None:
     """The new member goes by the old one's key, which its run cannot share."""
-    db.execute("UPDATE batch_members SET rerun_id = ? WHERE batch_id = ? AND id = ?", rerun_id, batch_id, old.id)
-    db.execute("UPDATE batch_members SET key = ? WHERE batch_id = ? AND id = ?", old.key, new_batch_id, rerun_id)
+    db.send("UPDATE batch_members SET rerun_id = ? WHERE batch_id = ? AND id = ?", rerun_id, batch_id, old.id)
+    db.send("UPDATE batch_members SET key = ? WHERE batch_id = ? AND id = ?", old.key, new_batch_id, rerun_id)
 
 
 def member(db: Connection, batch_id: int, member_id: int) -> Member | None:
@@ -155,5 +155,5 @@ def count_members(db: Connection, batch_id: int) -> dict[State, int]:
 def delete_members(db: Connection, batch_id: int, limit: int) -> list[int]:
     ids = [one.id for one in members(db, batch_id, None, 0, limit)]
     if ids:
-        db.execute("DELETE FROM batch_members WHERE batch_id = ? AND id <= ?", batch_id, ids[-1])
+        db.send("DELETE FROM batch_members WHERE batch_id = ? AND id <= ?", batch_id, ids[-1])
     return ids

@@ -27,7 +27,7 @@ class Claim:
 
 
 def add(db: Connection, claim: Claim) -> None:
-    db.execute(
+    db.send(
         f"INSERT INTO claims ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(claim.token, claim.home, claim.engine, claim.worker, claim.boot, claim.root_id, claim.queue),
         *(to_json(to_spans(claim.ids)), int(claim.ahead), claim.load),
@@ -37,11 +37,8 @@ def add(db: Connection, claim: Claim) -> None:
 
 def take(db: Connection, claim: Claim) -> dict[int, str] | None:
     """Deletes the claim and returns its requests, or None if it is no longer this engine's to settle."""
-    row = db.row("SELECT requests FROM claims WHERE token = ? AND engine = ?", claim.token, claim.engine)
-    if row is None:
-        return None
-    db.execute("DELETE FROM claims WHERE token = ?", claim.token)
-    return _requests(row[0])
+    row = db.row("DELETE FROM claims WHERE token = ? AND engine = ? RETURNING requests", claim.token, claim.engine)
+    return None if row is None else _requests(row[0])
 
 
 def of_home(db: Connection, home: str) -> list[Claim]:
@@ -60,12 +57,12 @@ def holding(db: Connection, run_id: int) -> Claim | None:
 
 
 def save_requests(db: Connection, claim: Claim) -> None:
-    db.execute("UPDATE claims SET requests = ? WHERE token = ?", to_json(claim.requests), claim.token)
+    db.send("UPDATE claims SET requests = ? WHERE token = ?", to_json(claim.requests), claim.token)
 
 
 def hand_over(db: Connection, claim: Claim, engine: str) -> None:
     claim.engine = engine
-    db.execute("UPDATE claims SET engine = ? WHERE token = ?", engine, claim.token)
+    db.send("UPDATE claims SET engine = ? WHERE token = ?", engine, claim.token)
 
 
 def _claim(row: Row) -> Claim:

@@ -51,6 +51,10 @@ class Connection(ABC):
     def execute(self, sql: str, *params: Any) -> int:
         """Returns the count of rows changed."""
 
+    def send(self, sql: str, *params: Any) -> None:
+        """For a change whose count is of no interest. A later statement, or the commit, may raise its fault."""
+        self.execute(sql, *params)
+
     def row(self, sql: str, *params: Any) -> Row | None:
         found = self.rows(sql, *params)
         return found[0] if found else None

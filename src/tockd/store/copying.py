@@ -142,7 +142,8 @@ class _WholePostgres(WholeStore):
         self.db.execute("CLOSE whole")
 
     def _drop_bookkeeping(self) -> None:
-        self.db.execute("DROP TABLE migrations; DROP SEQUENCE ids")
+        self.db.execute("DROP TABLE migrations")
+        self.db.execute("DROP SEQUENCE ids")
 
 
 def store_exists(home: Home, url: str | None) -> bool:

@@ -25,7 +25,7 @@ def ensure(db: Connection, digest: str, body: str, sealed_environment: str | Non
 def _ensure_environment(db: Connection, sealed: str) -> str:
     digest = digest_of(sealed)
     while not db.row("SELECT 1 FROM environments WHERE digest = ? /* postgres: FOR KEY SHARE */", digest):
-        db.execute("INSERT INTO environments VALUES (?, ?) ON CONFLICT DO NOTHING", digest, sealed)
+        db.send("INSERT INTO environments VALUES (?, ?) ON CONFLICT DO NOTHING", digest, sealed)
     return digest
 
 
@@ -40,12 +40,12 @@ def read(db: Connection, digest: str) -> Row | None:
 
 def add_use(db: Connection, digest: str, ids: Sequence[int]) -> None:
     for first_id, last_id in to_spans(ids):
-        db.execute("INSERT INTO definition_uses VALUES (?, ?, ?) ON CONFLICT DO NOTHING", digest, last_id, first_id)
+        db.send("INSERT INTO definition_uses VALUES (?, ?, ?) ON CONFLICT DO NOTHING", digest, last_id, first_id)
 
 
 def add_later_use(db: Connection, digest: str, run_id: int) -> None:
     """For a run that goes on under another definition. It joins the run's span, so that spans never overlap."""
-    db.execute(
+    db.send(
         """INSERT INTO definition_uses SELECT ?, last_id, first_id FROM definition_uses WHERE last_id >= ?
         ORDER BY last_id LIMIT 1 ON CONFLICT DO NOTHING""",
         *(digest, run_id),
@@ -80,7 +80,7 @@ def delete_unused(db: Connection, digests: Iterable[str]) -> None:
             )
     for digest in environments - {None}:
         if db.row("SELECT 1 FROM environments WHERE digest = ? /* postgres: FOR UPDATE SKIP LOCKED */", digest):
-            db.execute(
+            db.send(
                 """DELETE FROM environments WHERE digest = ?1
                 AND NOT EXISTS (SELECT 1 FROM definitions WHERE environment = ?1)""",
                 digest,

@@ -11,7 +11,7 @@ def add(db: Connection, changes: Mapping[Key, int], home: str = "") -> None:
     """A turn under the shared lock gives its `home`, whose rows no other turn waits for."""
     for (queue, job, state), change in changes.items():
         if change:
-            db.execute(
+            db.send(
                 """INSERT INTO endings VALUES (?, ?, ?, ?, ?)
                 ON CONFLICT (queue, job, state, home) DO UPDATE SET runs = endings.runs + excluded.runs""",
                 *(queue or "", job or "", state, home, change),

@@ -7,18 +7,18 @@ def append(db: Connection, at: int, changes: str) -> None:
     """Only with the turn's lock, which is what gives events one order and no gaps."""
     if not db.appends_take_the_lock:
         number_the_rest(db)  # a submit that this transaction has seen must come before it
-    db.execute("INSERT INTO events VALUES ((SELECT coalesce(max(seq), 0) + 1 FROM events), ?, ?)", at, changes)
+    db.send("INSERT INTO events VALUES ((SELECT coalesce(max(seq), 0) + 1 FROM events), ?, ?)", at, changes)
 
 
 def append_unnumbered(db: Connection, at: int, changes: str) -> None:
     """They are numbered in the order of their writing, which comes after that of all that their transaction saw."""
     sql = "INSERT INTO unnumbered_events VALUES (?, ?, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)"
-    db.execute(sql, at, changes)
+    db.send(sql, at, changes)
 
 
 def number_the_rest(db: Connection) -> None:
     """Needed only on PostgreSQL, where a submit takes no lock."""
-    db.execute(
+    db.send(
         """WITH moved AS (DELETE FROM unnumbered_events RETURNING at, changes, place)
         INSERT INTO events
         SELECT (SELECT coalesce(max(seq), 0) FROM events) + row_number() OVER (ORDER BY place), at, changes

@@ -10,7 +10,7 @@ from tockd.wire.spans import from_spans, to_spans
 
 def add(db: Connection, rule: str, since: int, ids: Sequence[int], ended_by: int) -> None:
     sql = "INSERT INTO expiries VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    db.execute(sql, rule, since, ids[-1], to_json(to_spans(ids)), ended_by)
+    db.send(sql, rule, since, ids[-1], to_json(to_spans(ids)), ended_by)
 
 
 def take_oldest(db: Connection, rule: str, latest: int) -> tuple[list[int], int] | None:
@@ -19,5 +19,5 @@ def take_oldest(db: Connection, rule: str, latest: int) -> tuple[list[int], int]
     if not (row := db.row(sql, rule, latest)):
         return None
     since, last_id, spans, ended_by = row
-    db.execute("DELETE FROM expiries WHERE rule = ? AND since = ? AND last_id = ?", rule, since, last_id)
+    db.send("DELETE FROM expiries WHERE rule = ? AND since = ? AND last_id = ?", rule, since, last_id)
     return from_spans(json.loads(spans)), ended_by

@@ -19,7 +19,7 @@ def get(db: Connection, job: str, date: str) -> Day:
 
 def note(db: Connection, job: str, date: str, what: Literal["succeeded_at", "fired_at", "late_at"], at: int) -> None:
     """The first time stays."""
-    db.execute(
+    db.send(
         f"""INSERT INTO job_dates (job, date, {what}) VALUES (?1, ?2, ?3)
         ON CONFLICT (job, date) DO UPDATE SET {what} = ?3 WHERE job_dates.{what} IS NULL""",
         *(job, date, at),
@@ -27,9 +27,9 @@ def note(db: Connection, job: str, date: str, what: Literal["succeeded_at", "fir
 
 
 def set_leaders(db: Connection, follower: str, leaders: Iterable[str]) -> None:
-    db.execute("DELETE FROM job_followers WHERE follower = ?", follower)
+    db.send("DELETE FROM job_followers WHERE follower = ?", follower)
     for leader in set(leaders):
-        db.execute("INSERT INTO job_followers VALUES (?, ?)", leader, follower)
+        db.send("INSERT INTO job_followers VALUES (?, ?)", leader, follower)
 
 
 def followers(db: Connection, leader: str) -> list[str]:

@@ -1,14 +1,14 @@
 """The store as it is reached through an application's own PostgreSQL connection, inside that one's transaction."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from tockd.store.connection import Access, Connection
+from tockd.store.connection import Access, Connection, Row
 from tockd.store.database import Database
 from tockd.store.postgres import CLOCK, IDENTITY, SETTINGS, PostgresConnection
 from tockd.wire.errors import Conflict, Error, Forbidden, Invalid, Unreachable
@@ -52,6 +52,13 @@ class LentConnection(PostgresConnection):
 
     def rollback(self) -> None:
         self._cursor.execute("ROLLBACK" if self._is_alone else "ROLLBACK TO tockd; RELEASE tockd")
+
+    def send(self, sql: str, *params: Any) -> None:
+        self.execute(sql, *params)
+
+    def _ask(self, sql: str, params: Sequence[Any] = ()) -> tuple[list[Row], int]:
+        self._cursor.execute(sql, params)
+        return self._cursor.fetchall() if self._cursor.description else [], self._cursor.rowcount
 
 
 class LentDatabase(Database):

@@ -69,7 +69,7 @@ _READY_OF_TREE = f"{_ENTRIES} AND line.root_id = ? AND coalesce(awaits, '') = ''
 
 def add(db: Connection, like: Run, first_id: int, last_id: int, due_at: int, awaits: str | None) -> None:
     root_id = like.driver_id or like.root_id or last_id
-    db.execute(
+    db.send(
         "INSERT INTO line (last_id, first_id, root_id, queue, priority, due_at, awaits) VALUES (?, ?, ?, ?, ?, ?, ?)",
         *(
             last_id,
@@ -112,13 +112,13 @@ def _entries(rows: list[Row]) -> list[Entry]:
 
 def drop(db: Connection, last_ids: Sequence[int]) -> None:
     if len(last_ids) == 1:
-        db.execute("DELETE FROM line WHERE last_id = ?", last_ids[0])
+        db.send("DELETE FROM line WHERE last_id = ?", last_ids[0])
     elif last_ids:
-        db.execute("DELETE FROM line WHERE last_id IN (SELECT value FROM json_each(?))", to_json(last_ids))
+        db.send("DELETE FROM line WHERE last_id IN (SELECT value FROM json_each(?))", to_json(last_ids))
 
 
 def shorten(db: Connection, last_id: int, first_id: int) -> None:
-    db.execute("UPDATE line SET first_id = ? WHERE last_id = ?", first_id, last_id)
+    db.send("UPDATE line SET first_id = ? WHERE last_id = ?", first_id, last_id)
 
 
 def holding(db: Connection, run_id: int) -> Row | None:
@@ -134,7 +134,7 @@ def remove(db: Connection, run_id: int) -> Row | None:
         return None
     first_id, last_id, *_ = entry
     if first_id < run_id:
-        db.execute(
+        db.send(
             """INSERT INTO line (last_id, first_id, root_id, queue, priority, due_at, awaits, blocker, give_up_at)
             SELECT ?, first_id, root_id, queue, priority, due_at, awaits, blocker, give_up_at
             FROM line WHERE last_id = ?""",
@@ -153,7 +153,7 @@ def bring_forward(db: Connection, run_ids: Sequence[int], root_id: int) -> None:
     for run_id in sorted(run_ids):
         if run_id > reached and (entry := holding(db, run_id)):
             reached = entry[1]
-            db.execute(
+            db.send(
                 """UPDATE line SET root_id = ?, due_at = CASE WHEN awaits IS NULL THEN -last_id ELSE due_at END
                 WHERE last_id = ?""",
                 *(root_id, reached),
@@ -162,7 +162,7 @@ def bring_forward(db: Connection, run_ids: Sequence[int], root_id: int) -> None:
 
 def park(db: Connection, last: Run, awaits: str, blocker: str | None, give_up_at: int | None) -> None:
     """The time to give up counts from when it was first parked."""
-    db.execute(
+    db.send(
         """UPDATE line SET awaits = ?, due_at = ?, blocker = ?, give_up_at = coalesce(give_up_at, ?)
         WHERE last_id = ?""",
         *(awaits, last.due_at, blocker, give_up_at, last.id),
@@ -191,7 +191,7 @@ def blocked_in_tree(db: Connection, root_id: int) -> list[Row]:
 
 
 def unblock_entry(db: Connection, last_id: int) -> None:
-    db.execute("UPDATE line SET awaits = NULL WHERE last_id = ?", last_id)
+    db.send("UPDATE line SET awaits = NULL WHERE last_id = ?", last_id)
 
 
 def given_up(db: Connection, now: int, limit: int) -> list[int]:

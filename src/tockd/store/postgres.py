@@ -1,13 +1,14 @@
 """The store on PostgreSQL: only what differs from SQLite.
 
-Everything is in the schema `tockd`, so the database can be an application's own. Nothing rests on the state of a
-session, because a pooler may give each transaction a different one.
+Everything is in the schema `tockd`, so the database can be an application's own. A pooler may give each transaction a
+different session, so settings and prepared statements are kept only on a connection that goes straight to the server.
 """
 
 import itertools
 import json
 import logging
 import re
+import time
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from tockd.store.connection import Access, Connection, News, Row
+from tockd.store.pipeline import Pipeline
 from tockd.wire.errors import Conflict
 from tockd.wire.framing import to_json
 
@@ -28,26 +30,16 @@ SETTINGS = {
     "search_path": "tockd, pg_temp",
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"), "off"),
 }
-_SETTINGS = "; ".join(f"SET LOCAL {name} = {value}" for name, value in SETTINGS.items())
 # The same for every connection to one database of one running server, and for no other: not even a copy of it.
 IDENTITY = """(SELECT extract(epoch FROM pg_postmaster_start_time())::numeric(20, 6) || '/' || oid
     FROM pg_catalog.pg_database WHERE datname = current_database())"""
 CLOCK = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 _PATIENCE_FOR_KEY = "50ms"
-_DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
-_NOW = f"SELECT {CLOCK}"
-_BEGIN = {
-    Access.READ: f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; {_NOW}",
-    Access.APPEND: f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE}; {_NOW}",
-    **{
-        access: f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_SETTINGS}; {_DURABLE}; SET LOCAL lock_timeout = '1s';
-            SELECT {take_lock}({_TURN_LOCK}); SET LOCAL lock_timeout TO DEFAULT; {_NOW}"""
-        for access, take_lock in (
-            (Access.SHARED, "pg_advisory_xact_lock_shared"),
-            (Access.WRITE, "pg_advisory_xact_lock"),
-        )
-    },
-}
+_APPLY_SETTINGS = f"""SELECT {", ".join(f"set_config('{name}', '{SETTINGS[name]}', {{local}})" for name in SETTINGS)},
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', {{local}}) END"""
+_LOCKS = {Access.SHARED: "pg_advisory_xact_lock_shared", Access.WRITE: "pg_advisory_xact_lock"}
+# A plan that was made while a table was empty may be slow once it is full.
+_PLANS_LAST_SECONDS = 1.0
 # The server's own timeouts do not fire while it waits for a client in the middle of a statement. A holder that is at
 # work, however long, is left alone, and so is any connection that is not tockd's.
 _END_FROZEN_HOLDERS = f"""
@@ -73,7 +65,7 @@ _CONNECTION_DEFAULTS = {
 
 def _connect(url: str) -> psycopg.Connection[Row]:
     settings: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
-    return psycopg.connect(autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **settings)
+    return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
 
 
 class PostgresConnection(Connection):
@@ -83,59 +75,89 @@ class PostgresConnection(Connection):
 
     def __init__(self, url: str) -> None:
         self._db = _connect(url)
-        self._cursor = self._db.cursor()
+        self._pipeline = Pipeline(self._db)
+        self._planned_at = time.monotonic()
+        # A pooler makes up the process id that it gives its client.
+        self._has_session = self.value("SELECT pg_backend_pid()") == self._db.info.backend_pid
+        if self._has_session:
+            self._ask(_APPLY_SETTINGS.format(local="false"))
+            self._pipeline.may_prepare = True
 
     def begin(self, access: Access) -> int:
         self._holds_the_lock = access is Access.WRITE
         while True:
             try:
-                self._cursor.execute(_BEGIN[access])
-                break
+                return self._open_transaction(access)
             except psycopg.errors.LockNotAvailable:
                 self.rollback()
-                for pid, _ in self._cursor.execute(_END_FROZEN_HOLDERS).fetchall():
+                for pid, _ in self.rows(_END_FROZEN_HOLDERS):
                     log.warning("a node froze while it held up the others, so its connection (%d) is ended", pid)
-        while self._cursor.nextset():
-            pass
-        now: int = self._cursor.fetchall()[0][0]
+
+    def _open_transaction(self, access: Access) -> int:
+        self.send(f"BEGIN ISOLATION LEVEL {'REPEATABLE READ READ ONLY' if access is Access.READ else 'READ COMMITTED'}")
+        if not self._has_session:
+            self.send(_APPLY_SETTINGS.format(local="true"))
+        elif time.monotonic() - self._planned_at > _PLANS_LAST_SECONDS:
+            self._planned_at = time.monotonic()
+            self.send("DISCARD PLANS")
+        if lock := _LOCKS.get(access):
+            self.send("SET LOCAL lock_timeout = '1s'")
+            self.send(f"SELECT {lock}({_TURN_LOCK})")
+            self.send("SET LOCAL lock_timeout TO DEFAULT")
+        now: int = self._ask(f"SELECT {CLOCK}")[0][0][0]
         return now
 
     def commit(self) -> None:
-        self._cursor.execute("COMMIT")
+        self._ask("COMMIT")
 
     def rollback(self) -> None:
-        self._cursor.execute("ROLLBACK")
+        self._pipeline.forget()
+        self._ask("ROLLBACK")
 
     def close(self) -> None:
         self._db.close()
 
     def rows(self, sql: str, *params: Any) -> list[Row]:
-        return self._cursor.execute(_respell(sql), params).fetchall()
+        return self._ask(_respell(sql), params)[0]
 
     def execute(self, sql: str, *params: Any) -> int:
-        if self._holds_the_lock and sql.startswith("INSERT INTO runs") and (key := _key_among(sql, params)):
+        if key := self._key_to_wait_for(sql, params):
             return self._insert_with_key(sql, params, key)
-        return self._cursor.execute(_respell(sql), params).rowcount
+        return self._ask(_respell(sql), params)[1]
+
+    def send(self, sql: str, *params: Any) -> None:
+        if key := self._key_to_wait_for(sql, params):
+            self._insert_with_key(sql, params, key)
+        else:
+            self._pipeline.add(_respell(sql), params)
+
+    def _ask(self, sql: str, params: Sequence[Any] = ()) -> tuple[list[Row], int]:
+        return self._pipeline.ask(sql, params)
+
+    def _key_to_wait_for(self, sql: str, params: Sequence[Any]) -> str | None:
+        return _key_among(sql, params) if self._holds_the_lock and sql.startswith("INSERT INTO runs") else None
 
     def _insert_with_key(self, sql: str, params: Sequence[Any], key: str) -> int:
         """An application's open transaction may hold the key for hours, and every turn would wait behind this one."""
-        self._cursor.execute(f"SAVEPOINT keyed; SET LOCAL lock_timeout = '{_PATIENCE_FOR_KEY}'")
+        self.send("SAVEPOINT keyed")
+        self.send(f"SET LOCAL lock_timeout = '{_PATIENCE_FOR_KEY}'")
         try:
-            count = self._cursor.execute(_respell(sql), params).rowcount
+            count = self._ask(_respell(sql), params)[1]
         except psycopg.errors.LockNotAvailable:
-            self._cursor.execute("ROLLBACK TO keyed; RELEASE keyed")
+            self._ask("ROLLBACK TO keyed")
             raise Conflict(f'the key "{key}" is held by a transaction that is still open; try again') from None
-        self._cursor.execute("SET LOCAL lock_timeout TO DEFAULT; RELEASE keyed")
+        self.send("SET LOCAL lock_timeout TO DEFAULT")
+        self.send("RELEASE keyed")
         return count
 
     def insert_many(self, table: str, shared: Mapping[str, Any], varying: Mapping[str, Sequence[Any]]) -> None:
         if len(next(iter(varying.values()))) == 1:
             row = {**shared, **{name: values[0] for name, values in varying.items()}}
-            self.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values())
+            self.send(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values())
             return
         values = ", ".join((*"?" * len(shared), *_casts(varying)))
         sql = f"INSERT INTO {table} ({', '.join((*shared, *varying))}) SELECT {values} FROM {_rows_from(varying)}"
-        self.execute(sql, *shared.values(), *map(to_json, varying.values()))
+        self.send(sql, *shared.values(), *map(to_json, varying.values()))
 
     def update_many(
         self,
@@ -145,6 +167,10 @@ class PostgresConnection(Connection):
         shared: Mapping[str, Any],
         varying: Mapping[str, Sequence[Any]],
     ) -> int:
+        if len(ids) == 1:
+            row = {**shared, **{name: values[0] for name, values in varying.items()}}
+            sql = f"UPDATE {table} SET {' = ?, '.join(row)} = ? WHERE id = ? AND state IS NOT DISTINCT FROM ?"
+            return self.execute(sql, *row.values(), ids[0], state)
         values = zip((*shared, *varying), (*"?" * len(shared), *_casts(varying)), strict=True)
         # IS NOT DISTINCT FROM keeps the planner from walking the index of states instead of finding each id.
         sql = f"""UPDATE {table} SET {", ".join(f"{column} = {value}" for column, value in values)}
@@ -153,13 +179,15 @@ class PostgresConnection(Connection):
         return self.execute(sql, *shared.values(), *map(to_json, (*varying.values(), ids)), state)
 
     def new_ids(self, count: int) -> list[int]:
+        if count == 1:
+            return [self.value("SELECT nextval('ids')")]
         ids: list[int] = json.loads(
             self.value("SELECT json_agg(nextval('ids'))::text FROM generate_series(1, ?)", count)
         )
         return ids
 
     def announce(self, news: News = News.ANYTHING, sender: str = "") -> None:
-        self._cursor.execute("SELECT pg_notify($1, $2)", (_CHANNEL, f"{news} {sender}"))
+        self.send("SELECT pg_notify(?, ?)", _CHANNEL, f"{news} {sender}")
 
     def schema_version(self) -> int:
         exists = self.value("SELECT 1 FROM pg_tables WHERE schemaname = 'tockd' AND tablename = 'migrations'")
@@ -169,9 +197,11 @@ class PostgresConnection(Connection):
         if version == 1:
             if not self.value("SELECT 1 FROM pg_namespace WHERE nspname = 'tockd'"):
                 self.execute("CREATE SCHEMA tockd")
-            self.execute("CREATE TABLE migrations (version integer PRIMARY KEY); CREATE SEQUENCE ids")
+            self.execute("CREATE TABLE migrations (version integer PRIMARY KEY)")
+            self.execute("CREATE SEQUENCE ids")
         script = re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script).replace("INTEGER", "BIGINT")
-        self._cursor.execute(script.replace("WITHOUT ROWID", ""))
+        self._pipeline.flush()
+        self._db.execute(script.replace("WITHOUT ROWID", ""))
         self.execute("INSERT INTO migrations VALUES (?)", version)
 
     def back_up_before_migrating(self, version: int) -> None:

@@ -10,7 +10,7 @@ def find(db: Connection, receipt: str) -> str | None:
 
 def add(db: Connection, receipt: str, reply: str) -> None:
     """Fails if the same request is being done at this moment elsewhere, which undoes this doing of it."""
-    db.execute("INSERT INTO receipts VALUES (?, ?)", receipt, reply)
+    db.send("INSERT INTO receipts VALUES (?, ?)", receipt, reply)
 
 
 def delete_before(db: Connection, instant: int, limit: int) -> int:

@@ -9,7 +9,7 @@ _PAGE_BYTES = 8000
 
 def replace(db: Connection, run_id: int, lines: Iterable[str]) -> int:
     """Each line ends with a line break. Returns their count."""
-    db.execute("DELETE FROM row_pages WHERE run_id = ?", run_id)
+    db.send("DELETE FROM row_pages WHERE run_id = ?", run_id)
     count = size = 0
     page: list[str] = []
     for line in lines:
@@ -21,7 +21,7 @@ def replace(db: Connection, run_id: int, lines: Iterable[str]) -> int:
 
 def _add(db: Connection, run_id: int, first: int, page: list[str]) -> int:
     size = len(page)
-    db.execute("INSERT INTO row_pages VALUES (?, ?, ?, ?)", run_id, first, size, "".join(page))
+    db.send("INSERT INTO row_pages VALUES (?, ?, ?, ?)", run_id, first, size, "".join(page))
     page.clear()
     return size
 

@@ -58,7 +58,7 @@ def inputs_between(db: Connection, first_id: int, last_id: int) -> list[str]:
 def set_driver(db: Connection, ids: Sequence[int], driver_id: int) -> None:
     sql = """UPDATE runs SET driver_id = ? WHERE id IN (SELECT value FROM json_each(?))
         AND driver_id IS NULL AND triggered_by IS NULL AND started_at IS NULL AND ended_at IS NULL"""
-    db.execute(sql, driver_id, to_json(ids))
+    db.send(sql, driver_id, to_json(ids))
 
 
 def due_times(db: Connection, ids: Sequence[int]) -> list[Row]:
@@ -86,7 +86,7 @@ def last_ordinal(db: Connection, parent_id: int) -> int:
 
 def put_in_first_order(db: Connection, loop_id: int) -> None:
     """Undoes what reopening has done to the order of a loop's rows."""
-    db.execute("UPDATE runs SET ordinal = id WHERE parent_id = ? AND ordinal <> id", loop_id)
+    db.send("UPDATE runs SET ordinal = id WHERE parent_id = ? AND ordinal <> id", loop_id)
 
 
 def rows_to_revisit(db: Connection, loop_id: int, after: int, until: int, all_: bool, limit: int) -> list[Run]:
@@ -154,7 +154,7 @@ def running_in_queue(db: Connection, queue: str) -> int:
 
 def add_attempt(db: Connection, run_id: int, attempt: Mapping[str, Any]) -> None:
     sql = f"INSERT INTO attempts (run_id, {', '.join(ATTEMPT_FIELDS)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    db.execute(sql, run_id, *(attempt.get(name) for name in ATTEMPT_FIELDS))
+    db.send(sql, run_id, *(attempt.get(name) for name in ATTEMPT_FIELDS))
 
 
 def earlier_attempts(db: Connection, run_id: int) -> list[dict[str, Any]]:
@@ -179,7 +179,7 @@ def delete_finished(db: Connection, ids: Sequence[int], ended_by: int) -> list[R
     ):
         deleted = deleted + level
     retried = [row[0] for row in deleted if row[1]]
-    db.execute("DELETE FROM attempts WHERE run_id IN (SELECT value FROM json_each(?))", to_json(retried))
+    db.send("DELETE FROM attempts WHERE run_id IN (SELECT value FROM json_each(?))", to_json(retried))
     groups = to_json([row[0] for row in deleted if row[2] == "group"])
-    db.execute("DELETE FROM row_pages WHERE run_id IN (SELECT value FROM json_each(?))", groups)
+    db.send("DELETE FROM row_pages WHERE run_id IN (SELECT value FROM json_each(?))", groups)
     return deleted
