@@ -11,8 +11,8 @@ from tockd.wire.errors import Error, Forbidden
 
 # What each role adds to the one before it.
 ADDS = {
-    "viewer": """batch.list batch.show event.list job.list job.show job.why message.list node.list queue.list
-        run.count run.list
+    "viewer": """batch.list batch.show calendar.days event.list job.list job.show job.why message.list node.list
+        queue.list run.count run.list
         run.log run.progress run.search run.show run.wait run.watch run.why schedule.next site.forecast site.status
         token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch""",
     "operator": """batch.close batch.rerun job.backfill job.pause job.trigger message.ack message.ack_many
@@ -20,8 +20,9 @@ ADDS = {
         queue.set run.approve run.cancel run.edit run.hold run.mark run.release run.rerun run.resume run.share
         site.store variable.add variable.remove variable.set variable.share variable.update""",
     "author": """batch.discard batch.submit job.apply job.remove job.share run.remove run.resume_with run.submit
-        secret.list site.locate""",
-    "admin": """node.drain node.forget
+        interpreter.list secret.list site.locate""",
+    "admin": """calendar.close interpreter.remove interpreter.set
+        node.drain node.forget
         job.listeners job.listeners_revision secret.remove secret.set secret.share site.pause site.reload
         site.unpause token.create user.add user.change user.link user.list user.remove watch.record watch.seen""",
 }
@@ -92,6 +93,9 @@ def test_every_change_is_on_record_with_who_and_from_where(sqlite_team, tmp_path
     change("queue.set", name="other", paused=True)
     for draining in (True, False):
         change("node.drain", name=boss("node.list")[0]["name"], draining=draining)
+    change("interpreter.set", name="strict", command="sh -eu")
+    change("interpreter.remove", name="strict")
+    change("calendar.close", name="holidays", year=2027, days=["2027-12-24"])
     change("site.pause")
     change("site.unpause")
 

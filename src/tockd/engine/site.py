@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -10,10 +11,12 @@ from typing import NamedTuple, TypeVar
 from tockd.config.calendars import calendar_files
 from tockd.config.sealing import Sealer
 from tockd.config.settings import load_settings
+from tockd.config.stored import CLOSED_DAYS, INTERPRETERS, NOTHING_STORED, Stored
 from tockd.engine.catalogue import Catalogue
 from tockd.engine.transaction import Transaction
 from tockd.engine.vault import Vault
 from tockd.model.identity import Identity
+from tockd.store import stored_settings
 from tockd.store.connection import Access, Connection
 from tockd.store.database import Database
 from tockd.store.definitions import digest_of
@@ -25,6 +28,7 @@ T = TypeVar("T")
 log = logging.getLogger("tockd")
 
 _LONGEST_SAVE = 5.0
+_STORED_SETTINGS_LAST = 0.5
 
 
 class Site:
@@ -43,8 +47,9 @@ class Site:
     ) -> None:
         self.home = home
         stamp = _stamp_of(home.config)
-        self.settings = load_settings(home)
-        self.settings_stamp = stamp, self._calendar_stamps()
+        self.settings = self.written = load_settings(home)  # the first has the stored settings laid over it
+        self._stored, self._stored_is_due_at, self._settings_lock = NOTHING_STORED, 0.0, threading.Lock()
+        self.settings_stamp = stamp, self._calendar_stamps(), self._stored.revision
         self.settings_fault: str | None = None
         self._blank_since: float | None = None
         self.database = open_store()
@@ -63,14 +68,28 @@ class Site:
     def refresh_settings(self) -> None:
         """Takes up an edited config.yaml. One with a fault is passed over, as work must not stop for it."""
         stamp = _stamp_of(self.home.config), self._calendar_stamps()
-        if stamp == self.settings_stamp or self._is_being_saved(stamp[0]):
+        if stamp == self.settings_stamp[:2] or self._is_being_saved(stamp[0]):
             return
         try:
-            self.settings, self.settings_fault = load_settings(self.home), None
+            self.written, self.settings_fault = load_settings(self.home), None
         except Invalid as error:
             log.error("the settings stay as they were: %s", error)
             self.settings_fault = str(error)
-        self.settings_stamp = stamp
+        with self._settings_lock:
+            self.settings, self.settings_stamp = self._stored.over(self.written), (*stamp, self._stored.revision)
+
+    def stored_settings_changed(self) -> None:
+        self._stored_is_due_at = 0
+
+    def _refresh_stored_settings(self, db: Connection) -> None:
+        revision = stored_settings.revision(db)
+        if revision > self._stored.revision:
+            stored = Stored(revision, *(stored_settings.section(db, name) for name in (INTERPRETERS, CLOSED_DAYS)))
+            with self._settings_lock:
+                self._stored = max(self._stored, stored, key=lambda one: one.revision)
+                self.settings = self._stored.over(self.written)
+                self.settings_stamp = *self.settings_stamp[:2], self._stored.revision
+        self._stored_is_due_at = time.monotonic() + _STORED_SETTINGS_LAST
 
     def _is_being_saved(self, stamp: "_Stamp | None") -> bool:
         """An editor empties or removes the file for a moment. The defaults must not then prune what it keeps."""
@@ -85,7 +104,7 @@ class Site:
         return digest_of(repr((str(self.settings.zone), self.settings.calendars, self.settings_stamp[1])))
 
     def _calendar_stamps(self) -> tuple[object, ...]:
-        calendars = self.settings.calendars
+        calendars = self.written.calendars
         return tuple(map(_stamp_of, calendar_files(calendars, self.home.path))) if calendars else ()
 
     def transact(self, access: Access, caller: Identity, work: Callable[[Transaction], T]) -> T:
@@ -94,6 +113,8 @@ class Site:
                 now = self._clock()
             elif self.database.url:
                 self._store_ahead_by = now - time.time_ns() // 1000
+            if time.monotonic() >= self._stored_is_due_at:
+                self._refresh_stored_settings(db)
             tx = Transaction(self, db, now, caller)
             tx.is_shared = access is Access.SHARED
             result = work(tx)

@@ -17,7 +17,7 @@ from tockd.engine.schedules import fire_schedules, replan
 from tockd.engine.settling import settle
 from tockd.engine.timers import fire_timers
 from tockd.engine.transaction import ANY_QUEUE, Transaction
-from tockd.engine.waking import LOAD, NODE, wake_for_this_node, wake_tree
+from tockd.engine.waking import LOAD, NODE, OF_THIS_NODE, wake_for_this_node, wake_tree
 from tockd.engine.workers import Report
 from tockd.store import events, jobs, line, nodes, site_pause
 from tockd.store.connection import News
@@ -128,6 +128,7 @@ def _look_around(tx: Transaction, agenda: Agenda, pool: Pool, root_id: int | Non
     if root_id:
         wake_tree(tx, root_id)
     agenda.trusted = True
+    tx.stirred |= OF_THIS_NODE
     tx.mail.add(ANY_QUEUE)  # another process may have published
     tx.site.vault.refresh(tx.db)
     if root_id is None:

@@ -10,14 +10,19 @@ from typing import Any
 
 from tockd.engine.placement import Place
 from tockd.engine.transaction import Transaction
+from tockd.engine.variable_values import load_ceiling, load_in_use, value_of
+from tockd.model.site_variables import LOAD_IN_USE, LOAD_LIMIT, NODE_NAME
 from tockd.model.variables import Term
-from tockd.store import claims, job_dates, line, variables
+from tockd.store import job_dates, line, variables
 from tockd.store.definitions import digest_of
 from tockd.wire.framing import to_json
 
 VARIABLE, LOCK, AFTER = "variable", "lock", "after"
 LOAD, NODE = "load", "node"  # these are clear on some nodes and not on others
 CHANGE = "change"  # for a condition whose value is made from other variables, and so moves with them
+
+OF_THIS_NODE = {(VARIABLE, LOAD_IN_USE), (VARIABLE, NODE_NAME)}  # no assignment says that these have changed
+_OF_LOAD = {(LOAD, ""), (VARIABLE, LOAD_IN_USE), (VARIABLE, LOAD_LIMIT)}
 
 
 def blocker(kind: str, name: str, detail: Any, queue: str) -> str:
@@ -37,7 +42,7 @@ def is_open(tx: Transaction, key: str) -> bool:
 
 def is_clear(tx: Transaction, kind: str, name: str, detail: Any) -> bool:
     if kind == VARIABLE:
-        return Term(name, *detail).holds(variables.get(tx.db, name))
+        return Term(name, *detail).holds(value_of(tx, name))
     if kind == CHANGE:
         return bool(values_now(tx, detail[0]) != detail)
     if kind == LOCK:
@@ -46,8 +51,7 @@ def is_clear(tx: Transaction, kind: str, name: str, detail: Any) -> bool:
         return job_dates.get(tx.db, name, detail).succeeded_at is not None
     if kind == NODE:
         return Place(*detail).is_here(tx)
-    ceiling = tx.site.settings.load
-    return ceiling is None or claims.load_of(tx.db, tx.site.home_id) + tx.load_taken + detail <= ceiling
+    return bool(load_in_use(tx) + detail <= load_ceiling(tx))
 
 
 def in_words(key: str) -> str:
@@ -76,6 +80,8 @@ def parked_under(tx: Transaction, kind: str, name: str) -> list[str]:
 
 def wake_the_cleared(tx: Transaction) -> None:
     wanted = dict.fromkeys(tx.handed_on, 2)  # two, so that a way which stays clear is soon taken by all
+    if not tx.stirred.isdisjoint(_OF_LOAD):
+        tx.stirred |= _OF_LOAD
     for kind, name in tx.stirred:
         for key in parked_under(tx, kind, name):
             wanted.setdefault(key, 1)

@@ -14,6 +14,7 @@ from tockd.api.listening import Plan, open_listener, plan_for, url_of, warning_f
 from tockd.client.client import Client
 from tockd.client.transports import DirectTransport
 from tockd.engine.engine import Engine
+from tockd.node.change_logs import keeping_logs
 from tockd.node.node import scheduler
 from tockd.node.own_log import OwnLog
 from tockd.node.reloading import Reloader
@@ -55,7 +56,7 @@ def serve_until_signalled(
         log.info("the scheduler is up: home %s, %s, %d slots, %s", home.path, store, engine.pool.slots, http)
         if engine.warning:
             log.warning("%s", engine.warning)
-        with listening(Client(DirectTransport(Service(engine.site, engine))), engine.site):
+        with listening(Client(DirectTransport(Service(engine.site, engine))), engine.site), keeping_logs(engine.site):
             engine.run()
     reloader.start_again_if_asked()
     log.info("the scheduler has stopped")

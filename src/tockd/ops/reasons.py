@@ -9,12 +9,14 @@ from tockd.engine.placement import Place
 from tockd.engine.rights import is_job_hidden
 from tockd.engine.starting import APPROVAL
 from tockd.engine.transaction import Transaction
+from tockd.engine.variable_values import load_ceiling, load_in_use, value_of
 from tockd.engine.waking import AFTER, LOCK, NODE, VARIABLE
 from tockd.model.run import Run
+from tockd.model.site_variables import LOAD_LIMIT
 from tockd.model.states import FINAL, HELD, RUNNING
 from tockd.model.variables import Term, typed
 from tockd.ops.access import may_see
-from tockd.store import claims, line, listings, queues, runs, site_pause, variables
+from tockd.store import line, listings, queues, runs, site_pause, variables
 from tockd.store.batches import DRAFT
 from tockd.timing.instants import to_rfc3339
 from tockd.wire.errors import Error
@@ -78,7 +80,7 @@ def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
     if kind == AFTER and is_job_hidden(tx, tx.actor, name):
         return Reason(kind, "a job that is not shared with you")
     if kind == VARIABLE:
-        term, value = Term(name, *detail), variables.get(tx.db, name)
+        term, value = Term(name, *detail), value_of(tx, name)
         now = "there is no such variable" if value is None else f"it is {json.dumps(value, ensure_ascii=False)}"
         return Reason(kind, f"{term} ({now})", _assignment_for(term) or f"tockd release --force {run.id}")
     if kind == LOCK:
@@ -109,9 +111,9 @@ def _of_need(tx: Transaction, run: Run, need: Need) -> Reason:
         return Reason(kind, f"a free slot on {', '.join(able)}" if able else f"{place.words} (none is up)")
     if kind == OVERLAP:
         return Reason(kind, f"run {detail} of the same job to end", f"tockd release --force {run.id}", detail)
-    in_use, ceiling = claims.load_of(tx.db, tx.site.home_id), tx.site.settings.load
-    is_too_heavy = ceiling is not None and detail > ceiling
-    now = f"config.yaml allows only {ceiling} in all" if is_too_heavy else f"{in_use} of {ceiling} is in use"
+    in_use, ceiling = load_in_use(tx), load_ceiling(tx)
+    limiter = "config.yaml" if ceiling == tx.site.settings.load else LOAD_LIMIT
+    now = f"{limiter} allows only {ceiling} in all" if detail > ceiling else f"{in_use} of {ceiling} is in use"
     return Reason(kind, f"room for its load of {detail} ({now})", f"tockd release --force {run.id}")
 
 

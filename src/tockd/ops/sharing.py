@@ -5,6 +5,7 @@ from typing import Any
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import Name, RunId, Shape, VariableName
 from tockd.model.modes import Mode, Owned, Right, Sharing, fault_in, spell_mode
+from tockd.model.site_variables import DESCRIPTIONS
 from tockd.model.variables import NameOfVariable
 from tockd.ops.access import require_owner
 from tockd.ops.lookup import job_named, top_level_run, variable_named
@@ -91,10 +92,17 @@ def share_run(tx: Transaction, request: ShareRun) -> Any:
 
 @operation("variable.share", "PATCH /variables/{name}/sharing", "operator", Access.WRITE)
 def share_variable(tx: Transaction, request: ShareVariable) -> Any:
-    new = request.applied_to(tx, variable_named(tx, request.name, Right.READ), request.owner)
-    sharing.set_on_variable(tx.db, request.name, new)
-    tx.record("variable.shared", variable=request.name, **sharing_view(new))
-    return sharing_view(new)
+    return reshare_variable(tx, request.name, request, request.owner)
+
+
+def reshare_variable(tx: Transaction, name: str, request: Share, owner: str | None) -> dict[str, Any]:
+    if name in DESCRIPTIONS:
+        raise Invalid(f"{name} is the site's own: all may read it, and only admins set it")
+    variable = variable_named(tx, name, Right.READ)
+    sharing.set_on_variable(tx.db, name, new := request.applied_to(tx, variable, owner))
+    view, before = sharing_view(new), sharing_view(variable)
+    tx.record("variable.shared", variable=name, changed=[key for key in view if view[key] != before[key]], **view)
+    return view
 
 
 @operation("secret.share", "PATCH /secrets/{name}/sharing", "admin", Access.WRITE)

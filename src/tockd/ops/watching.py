@@ -5,14 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tockd.engine.schedules import run_of, start_run
+from tockd.engine.schedules import pause_schedule, run_of, start_run
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import FilledText, Name, Shape, Text
 from tockd.model.watch import FileEvent, Watch
 from tockd.ops.confinement import may_list
+from tockd.ops.jobs import touch_job
 from tockd.ops.lookup import job_named
 from tockd.ops.registry import operation
-from tockd.store import watches
+from tockd.store import jobs, watches
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
 from tockd.wire.errors import Conflict
@@ -69,11 +70,14 @@ def record(tx: Transaction, request: Record) -> Any:
     definition = tx.definition(job.definition)
     if job.paused or request.watches != list(definition.job.watch):
         raise Conflict(f'"{job.name}" has been paused, or its watches have changed')
-    overtaken = []
+    overtaken, changed = [], 0
     for change in request.changes:
         if (stored := watches.version_of(tx.db, job.id, change.path)) != change.was:
             overtaken.append((change.path, stored))
             continue
+        if job.paused:  # by `once`; the rest stay unseen
+            break
+        changed += 1
         if change.version:
             watches.save(tx.db, job.id, change.path, change.version)
         else:
@@ -83,9 +87,19 @@ def record(tx: Transaction, request: Record) -> Any:
             run.payload = to_json({"file": change.path, "name": os.path.basename(change.path), "event": change.event})
             run.scope = to_json({"triggered": True, "file": change.path})
             start_run(tx, run, definition.job.overlap or "allow")
-    if changed := len(request.changes) - len(overtaken):
+            folder, name = os.path.split(change.path)
+            if any(watch.once and watch.covers(folder) and watch.matches(name) for watch in request.watches):
+                _pause_after_its_file(tx, job)
+    if changed:
         tx.record("job.files_seen", job=job.name, files=changed)
     return overtaken
+
+
+def _pause_after_its_file(tx: Transaction, job: StoredJob) -> None:
+    pause_schedule(tx, job, "its watch fires once, and has")
+    touch_job(tx, job)
+    jobs.save(tx.db, job)
+    tx.record("job.paused", job=job.name, reason=job.pause_reason)
 
 
 def describe_watch(tx: Transaction, job: StoredJob) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tockd.model import site_variables
 from tockd.model.identity import Identity
 from tockd.model.modes import PRIVATE, Right, Sharing
 from tockd.store.connection import Connection
@@ -43,6 +44,8 @@ def hidden_between(db: Connection, caller: Identity, first_id: int, last_id: int
 
 
 def of_variable(db: Connection, name: str) -> Sharing | None:
+    if name in site_variables.DESCRIPTIONS:
+        return site_variables.SHARING
     row = db.row("SELECT owner, owner_group, mode FROM variables WHERE name = ?", name)
     return Sharing(*row) if row else None
 
