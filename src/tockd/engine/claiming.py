@@ -10,6 +10,7 @@ from tockd.engine.admission import BATCH, OVERLAP, Entry, Need, blocker_for, unm
 from tockd.engine.aftermath import follow_through
 from tockd.engine.ending import OUT_OF_TIME, finish, unusable
 from tockd.engine.lanes import Lane, Lanes
+from tockd.engine.lateness import TOO_LATE, is_overdue, shift_if_late
 from tockd.engine.launches import Order, launch_for
 from tockd.engine.loops import row_started
 from tockd.engine.orders import address, order_for
@@ -128,6 +129,8 @@ def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
         if may_wait and (need := next(unmet_needs(tx, run, definition, node), None)):
             _park(tx, lane, run, node, need)
             return None
+        if run.scheduled_at and is_overdue(tx, run, definition):
+            return ending(TOO_LATE)
         if node.role == "context" and (when := tx.site.settings.in_context(definition.job.context).when):
             node = definition.plan.context_gate(when)
         if node.when and not run.attempt and not truth(Scope(tx, run, node).fill(node.when)):
@@ -143,6 +146,8 @@ def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
     if launch and not worker:
         return None
     lot, inputs = lane.take(pool.pace.block_size(run.definition) if _may_go_ahead(tx, run, node, lane) else 1)
+    if run.scheduled_at:
+        shift_if_late(tx, lot.run, definition)
     if entry:
         entry.take(tx, lot.run)
     if not (launch and worker):

@@ -5,6 +5,7 @@ import time
 
 from tockd.engine.aftermath import follow_through
 from tockd.engine.agenda import Agenda
+from tockd.engine.booting import fire_after_boot
 from tockd.engine.claiming import Backlog, claim, claim_hooks
 from tockd.engine.deadlines import check_deadlines
 from tockd.engine.leasing import feed_consuming_jobs
@@ -85,6 +86,8 @@ def _do_all_duties(tx: Transaction, agenda: Agenda, pool: Pool, reports: list[Re
         fire_schedules(tx)
     if agenda.deadline_at <= tx.now:
         check_deadlines(tx)
+    if agenda.replanned_to == 0:  # as in a scheduler's first turn, and the first after a pause
+        fire_after_boot(tx)
     if agenda.replanned_to is not None:
         agenda.replanned_to = replan(tx, agenda.replanned_to)
     follow_through(tx)
