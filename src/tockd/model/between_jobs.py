@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from tockd.model.job import parse_job
 from tockd.model.plan import Plan
 from tockd.model.slots import Keys
+from tockd.model.starting_from import why_not_start_from
 from tockd.wire.errors import Invalid, did_you_mean
 
 
@@ -43,6 +44,9 @@ def undeclared_in_triggers(plan: Plan, plans: Mapping[str, Plan]) -> list[tuple[
         for name, param in plans[job].job.params.items()
         if param.default is None
     ]
+    report = plan.job.batch.report if plan.job.batch else None
+    if report and report.from_ and report.job in plans and (why := why_not_start_from(plans[report.job], report.from_)):
+        undefaulted.append((("batch", "report_to", "from"), why))
     return undefaulted + [
         ((*keys, "trigger", "params", name), f'"{trigger.job}" declares no such parameter{did_you_mean(name, known)}')
         for keys, trigger in triggers.items()

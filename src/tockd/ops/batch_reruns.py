@@ -75,7 +75,7 @@ def _needs_rerun(tx: Transaction, member: Member) -> bool:
 def _next_round(tx: Transaction, old: Batch) -> Batch:
     refuse_unusable_report(tx, old.report_to)
     batch = Batch(tx.db.new_ids(1)[0], old.name, DRAFT, old.owner, tx.now, round=old.round + 1)
-    for name in ("owner_group", "mode", "job", "series", "parallel", "report_to"):
+    for name in ("owner_group", "mode", "job", "series", "parallel", "report_to", "report_from", "report_priority"):
         setattr(batch, name, getattr(old, name))
     if old.flush:
         keep_flush(tx, batch, old.flush)

@@ -40,6 +40,8 @@ class Batch:
     flush: str | None = None
     flush_id: int | None = None
     report_to: str | None = None
+    report_from: str | None = None
+    report_priority: int | None = None
     report_id: int | None = None
     notes: str | None = None
     counts: str | None = None

@@ -205,6 +205,8 @@ CREATE TABLE batches (
     flush      TEXT, -- a definition
     flush_id   INTEGER,
     report_to  TEXT,
+    report_from TEXT, -- the step that its report starts from
+    report_priority INTEGER,
     report_id  INTEGER,
     notes      TEXT,
     counts     TEXT, -- its members by state, once it has ended
