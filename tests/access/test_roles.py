@@ -14,20 +14,23 @@ ADDS = {
     "viewer": """batch.list batch.show calendar.days event.list job.list job.show job.why message.list node.list
         queue.list run.count run.list
         run.log run.progress run.search run.show run.wait run.watch run.why schedule.next site.forecast site.status
-        token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch""",
+        token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch
+        job.select run.select""",
     "operator": """batch.close batch.rerun job.backfill job.pause job.trigger message.ack message.ack_many
         message.extend message.fail message.give_back message.lease message.publish message.replay message.wait
         queue.set run.approve run.cancel run.edit run.hold run.mark run.release run.rerun run.resume run.share
+        run.revise
         site.store variable.add variable.remove variable.set variable.share variable.update""",
     "author": """batch.discard batch.submit job.apply job.remove job.share run.remove run.resume_with run.submit
         interpreter.list secret.list site.locate""",
     "admin": """calendar.close interpreter.remove interpreter.set
         node.drain node.forget
         job.listeners job.listeners_revision secret.remove secret.set secret.share site.pause site.reload
-        site.unpause token.create user.add user.change user.link user.list user.remove watch.record watch.seen""",
+        site.unpause token.create user.add user.change user.link user.list user.remove watch.record watch.seen
+        run.act""",
 }
 # The operations that open their own transactions, and change nothing in the store.
-ONLY_READ = """message.wait run.wait run.watch site.forecast site.locate site.reload site.status user.me
+ONLY_READ = """run.act message.wait run.wait run.watch site.forecast site.locate site.reload site.status user.me
     variable.watch"""
 
 
@@ -112,6 +115,7 @@ def test_every_change_is_on_record_with_who_and_from_where(sqlite_team, tmp_path
     run = change("run.submit", entries=[{"job": {"shell": "false", "queue": "other"}}])[0][0]
     change("run.hold", ids=[run])
     change("run.edit", id=run, priority=2)
+    change("run.revise", runs=[{"id": run, "meta": {"a": 1}}])
     change("run.share", id=run, mode="private")
     change("run.release", ids=[run])
     for operation, more in (("run.resume", {}), ("run.resume_with", {"job": {"shell": "false", "queue": "other"}})):

@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from tockd.api import events, logs, monitoring, operations, submitting, webhooks
+from tockd.api import events, logs, monitoring, nql, operations, submitting, webhooks
 from tockd.api.endpoint import API, Endpoint, Handler
 from tockd.api.gateway import Gateway
 from tockd.api.problems import Refused, json_reply, problem_reply
@@ -32,6 +32,7 @@ def build_app(gateway: Gateway) -> FastAPI:
         f"{API}/runs/bulk": {"POST": submitting.submit_many},
         f"{API}/jobs/{{name}}/webhook": {"POST": webhooks.webhook},
         f"{API}/openapi.json": {"GET": _description},
+        "/nql": {"POST": nql.nql},
         "/healthz": {"GET": monitoring.health},
         "/metrics": {"GET": monitoring.metrics},
     }
