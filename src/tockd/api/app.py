@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from tockd.api import events, logs, monitoring, nql, operations, submitting, webhooks
+from tockd.api import events, logs, monitoring, nql, operations, submitting, ubq, webhooks
 from tockd.api.endpoint import API, Endpoint, Handler
 from tockd.api.gateway import Gateway
 from tockd.api.problems import Refused, json_reply, problem_reply
@@ -35,6 +35,7 @@ def build_app(gateway: Gateway) -> FastAPI:
         "/nql": {"POST": nql.nql},
         "/healthz": {"GET": monitoring.health},
         "/metrics": {"GET": monitoring.metrics},
+        **ubq.ROUTES,
     }
     # `/runs/count` before `/runs/{id}`.
     for name, operation in sorted(OPERATIONS.items(), key=lambda pair: pair[1].route.count("{")):
