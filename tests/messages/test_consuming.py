@@ -107,7 +107,7 @@ def test_deferred_acks_go_together_and_a_stale_one_spoils_nothing(site, clock, m
                 message.ack(defer=True)
                 if message.id == sent[1].id:
                     sent[1].cancel()
-        assert (names.count("message.ack_many"), names.count("message.ack")) == (1, 0)
+        assert not {"message.ack_many", "message.ack"} & set(names)  # they went with the next lease
         clock.advance(60)
         assert [run.state for run in sent] == ["succeeded", "cancelled", *["succeeded"] * 3]
         last = client.publish("q")

@@ -85,16 +85,17 @@ class _Deferred:
                 self._deliveries.append({"id": message.id, "attempt": message.attempt})
             return not self._is_sent
 
-    def send(self, transport: "Transport") -> None:
+    def take(self) -> list[dict[str, int]]:
+        """For the caller to send. Later ones are no longer kept back."""
         with self._lock:
-            self._is_sent = True
-        if self._deliveries:
-            transport.call("message.ack_many", {"deliveries": self._deliveries})
+            taken, self._deliveries, self._is_sent = self._deliveries, [], True
+            return taken
 
 
 def consume(transport: "Transport", queue: str, lease: Any, wait: float | None, prefetch: int) -> Iterator[Message]:
     request = {"queue": queue, "lease": start_option(lease), "count": prefetch}
-    while leased := deque(lease_when_ready(transport, request, wait)):
+    acks: list[dict[str, int]] = []
+    while leased := deque(lease_when_ready(transport, request | {"ack": acks}, wait)):
         # A message is handed over with at least half its lease to run.
         stale_at = time.monotonic() + parse_duration(request["lease"]) / 2
         deferred = _Deferred()
@@ -102,8 +103,10 @@ def consume(transport: "Transport", queue: str, lease: Any, wait: float | None, 
             yield Message(transport, leased.popleft(), request["lease"], deferred)
             while leased and time.monotonic() < stale_at:
                 yield Message(transport, leased.popleft(), request["lease"], deferred)
+            acks = deferred.take()  # they share the next lease's commit
         finally:
-            deferred.send(transport)
+            if last_acks := deferred.take():
+                transport.call("message.ack_many", {"deliveries": last_acks})
             if unopened := [{"id": view["id"], "attempt": view["attempt"]} for view in leased]:
                 with contextlib.suppress(Unreachable):  # their leases will run out
                     transport.call("message.give_back", {"deliveries": unopened})
@@ -113,7 +116,7 @@ def lease_when_ready(transport: "Transport", request: dict[str, Any], timeout: f
     """Empty when the time is up. It waits in short requests, and so carries on across a restart of the scheduler."""
     until = time.monotonic() + (math.inf if timeout is None else timeout)
     while not (leased := transport.call("message.lease", request)):
-        ready = False
+        ready, request = False, request | {"ack": []}
         while not ready:
             if (left := until - time.monotonic()) <= 0:
                 return []
