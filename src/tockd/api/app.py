@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
@@ -24,9 +24,11 @@ from tockd.wire.errors import Error, NotFound
 # Operations that HTTP has a better form for than JSON in and JSON out.
 _OWN_HANDLERS: dict[str, Handler] = {"run.submit": submitting.submit, "run.log": logs.log, "event.list": events.events}
 
+# What higher layers serve beside the API. Each adds its routes, and finds the operations at `app.state.gateway`.
+PARTS: set[Callable[[FastAPI], None]] = set()
+
 
 def build_app(gateway: Gateway) -> FastAPI:
-    """Other parts add their routes to it, and reach the operations through `app.state.gateway`."""
     handlers: dict[str, dict[str, Handler]] = {
         f"{API}/operations/{{operation}}": {"POST": operations.by_name},
         f"{API}/runs/bulk": {"POST": submitting.submit_many},
@@ -48,8 +50,10 @@ def build_app(gateway: Gateway) -> FastAPI:
     by_name = Endpoint(gateway, {"POST": operations.by_name})
     app.state.shortcuts = {f"{API}/operations/{name}": (by_name, {"operation": name}) for name in OPERATIONS}
     app.state.shortcuts[f"{API}/runs"] = Endpoint(gateway, handlers[f"{API}/runs"]), {}
-    app.add_exception_handler(HTTPException, _no_route)
+    app.add_exception_handler(HTTPException, no_route)
     app.add_exception_handler(Error, _problem)
+    for add_part in PARTS:
+        add_part(app)
     return app
 
 
@@ -59,7 +63,7 @@ async def _description(gateway: Gateway, request: Request) -> Response:
     return json_reply(await asyncio.to_thread(describe, request.scope["root_path"]))
 
 
-async def _no_route(request: Request, error: Exception) -> Response:
+async def no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if error.status_code == 404:
         return problem_reply(NotFound(f"there is nothing at this path; {API}/openapi.json lists what there is"))
@@ -96,7 +100,9 @@ class Front:
             scope["path"] = "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
         if self._prefix:  # a proxy may or may not have taken it off
             scope["root_path"] = self._prefix
-            if not f"{scope['path']}/".startswith(f"{self._prefix}/"):
+            if scope["path"] == self._prefix:
+                scope["path"] += "/"
+            elif not scope["path"].startswith(f"{self._prefix}/"):
                 scope["path"] = self._prefix + scope["path"]
         if scope["method"] == "POST" and (shortcut := self._shortcuts.get(scope["path"][len(self._prefix) :])):
             endpoint, scope["path_params"] = shortcut

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import os
 import resource
 import signal
 import socket
@@ -18,9 +19,11 @@ from tockd.node.change_logs import keeping_logs
 from tockd.node.node import scheduler
 from tockd.node.own_log import OwnLog
 from tockd.node.reloading import Reloader
-from tockd.ops.service import Service
+from tockd.ops import logins
+from tockd.ops.dispatch import dispatch
+from tockd.ops.service import Service, identify
 from tockd.triggers.listeners import listening
-from tockd.wire.errors import Unreachable
+from tockd.wire.errors import Error, Unreachable
 from tockd.wire.home import Home
 
 log = logging.getLogger("tockd")
@@ -56,10 +59,26 @@ def serve_until_signalled(
         log.info("the scheduler is up: home %s, %s, %d slots, %s", home.path, store, engine.pool.slots, http)
         if engine.warning:
             log.warning("%s", engine.warning)
+        if engine.url:
+            threading.Thread(target=_offer_login, args=(engine,), name="tockd-login", daemon=True).start()
         with listening(Client(DirectTransport(Service(engine.site, engine))), engine.site), keeping_logs(engine.site):
             engine.run()
     reloader.start_again_if_asked()
     log.info("the scheduler has stopped")
+
+
+def _offer_login(engine: Engine) -> None:
+    """Only a terminal gets a link: a file or a pipe is somebody's log."""
+    service = Service(engine.site, engine)
+    with contextlib.suppress(Error, OSError):
+        if service.read(logins.has_a_way_in):
+            return
+        if sys.stdout and sys.stdout.isatty():
+            me = identify(os.geteuid())
+            link = logins.link_to(service, dispatch(service, me, "user.link", {"name": me.name})["secret"])
+            print(f"\nOpen the console with this link. It works once, within 15 minutes:\n\n  {link}\n", flush=True)
+        else:
+            log.info('to log in to the console, open the link that "tockd user link" prints')
 
 
 @contextlib.contextmanager
@@ -74,8 +93,10 @@ def _http(engine: Engine, plan: Plan, listener: socket.socket) -> Iterator[None]
 
     def serve() -> None:
         try:
-            from tockd.api import server
+            from tockd.api import app, server
+            from tockd.web.console import add_console
 
+            app.PARTS.add(add_console)
             server.serve(engine, plan, listener, stopping)
         except Exception:
             log.exception("the HTTP server has failed")

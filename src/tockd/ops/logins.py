@@ -92,6 +92,18 @@ def log_in_by_link(service: Service, secret: str, via: str | None) -> str:
     return _as(service, user, via, open_session)
 
 
+def link_to(service: Service, secret: str) -> str | None:
+    """Where a browser spends a link's secret, if this process knows. A browser sends nothing that follows a `#`."""
+    console = service.site.settings.server.url or (service.engine and service.engine.url)
+    return f"{console}/login#{secret}" if console else None
+
+
+def has_a_way_in(tx: Transaction) -> bool:
+    """Whether anyone has a password or a session."""
+    is_open = (one.kind == "session" and (one.expires_at or 0) > tx.now for one in tokens.every(tx.db, None))
+    return any(user.password for user in users.every(tx.db)) or any(is_open)
+
+
 def log_out(service: Service, caller: Identity, secret: str) -> None:
     def close_session(tx: Transaction) -> None:
         tokens.delete(tx.db, digest_of(secret))
