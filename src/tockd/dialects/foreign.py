@@ -21,6 +21,8 @@ from tockd.jobfile.translated import Translated
 
 __all__ = ["KINDS", "Translated", "load_any", "translate"]
 
+_UBQ = "_schedulers.json"
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -34,7 +36,10 @@ KINDS = {
     "crontab": Kind(
         "tockd.dialects.crontab:translate",
         "a user's or the system's crontab",
-        {"--system": {"action": "store_true", "help": "each line names a user, as in /etc/crontab"}},
+        {
+            "--system": {"action": "store_true", "help": "each line names a user, as in /etc/crontab"},
+            "--user": {"metavar": "ACCOUNT", "help": "the account whose own crontab it is"},
+        },
     ),
     "schedule-xml": Kind("tockd.dialects.schedule_xml.schedule:translate", "an XML <schedule>"),
     "ubq": Kind("tockd.dialects.ubq.schedulers:translate", "ubq's _schedulers.json"),
@@ -52,10 +57,11 @@ def load_any(
     paths: Sequence[Path], note: Callable[[str], None], context: str | None = None, root: str | None = None
 ) -> list[LoadedJob]:
     """As `load_jobs`, for `run`, `apply` and `check`, which tell a file's kind by its name."""
-    return load_jobs(paths, context, root, lambda path: _read_foreign(path, note))
+    return load_jobs(paths, context, root, lambda path, among: _read_foreign(path, among, note))
 
 
-def _read_foreign(path: Path, note: Callable[[str], None]) -> list[Translated] | None:
-    if path.name.lower().endswith("_schedulers.json"):
-        return translate("ubq", [path], note)
+def _read_foreign(path: Path, among: Sequence[Path], note: Callable[[str], None]) -> list[Translated] | None:
+    if path.name.lower().endswith(_UBQ):  # later ones override earlier ones, so the first stands for all
+        together = [file for file in among if file.name.lower().endswith(_UBQ)]
+        return translate("ubq", together, note) if path == together[0] else []
     return translate("schedule-xml", [path], note) if path.suffix.lower() == ".xml" else None

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from tockd.wire.local_paths import resolve_paths
 
 _Keys = tuple[str | int, ...]
 _Source = Document | Translated
-ReadForeign = Callable[[Path], Sequence[Translated] | None]
+ReadForeign = Callable[[Path, Sequence[Path]], Sequence[Translated] | None]
 
 _COPIED_KEYS = {"script", "use", "file", "css"}
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -44,15 +45,17 @@ def load_jobs(
     """The jobs of these files and folders, or one Invalid that lists every problem in them.
 
     `context` replaces each job's own. `root` is where the folders of `paths` will be when the jobs run.
-    `foreign` is offered each file first.
+    `foreign` is offered each file first, with the list of all, since one file may override another.
     """
     errors: list[Invalid] = []
 
     def sources() -> Iterator[tuple[Sequence[_Source], str | None]]:
-        for file in _job_files(paths, errors):
+        for file in (files := list(_job_files(paths, errors))):
             try:
-                translated = foreign(file) if foreign else None
-                yield _job_documents(file) if translated is None else translated, _deployed(file, paths, root)
+                if (translated := foreign(file, files) if foreign else None) is None:
+                    yield _job_documents(file), _deployed(file, paths, root)
+                for path, jobs in groupby(translated or (), lambda job: job.path):
+                    yield list(jobs), _deployed(path, paths, root)
             except Invalid as error:
                 errors.append(error)
 

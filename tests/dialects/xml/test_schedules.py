@@ -156,7 +156,8 @@ def test_parts_results_and_forks(sqlite_site):
           <job parallel="yes"><init>until [ -e b ]; do sleep 0.01; done; touch a</init></job>
           <job parallel="yes"><init>touch b</init></job>
           <job><init>ls a b >> log</init><exit wait="no">until [ -e go ]; do sleep 0.01; done; touch gone</exit></job>
-          <job name="broken"><init>false</init><exit>echo never >> log</exit><guard name="say"><arg>guard</arg></guard></job>
+          <job name="broken"><init>false</init><exit>echo never >> log</exit>
+            <guard name="say"><arg>guard</arg></guard></job>
           <exit>echo never >> log</exit>
         </schedule>
         """,
