@@ -38,7 +38,8 @@ class _Position(NamedTuple):
 @contextlib.contextmanager
 def keeping_logs(site: Site) -> Iterator[None]:
     copier, stopping = _Copier(site), threading.Event()
-    copier.catch_up()  # before any request, so that it knows where it began
+    if not copier.has_begun:
+        copier.catch_up()  # which only notes where it begins, before any request is done
 
     def follow() -> None:
         while not stopping.wait(_LOOK_SECONDS):
@@ -63,18 +64,28 @@ class _Copier:
         with contextlib.suppress(OSError, ValueError, TypeError):
             self._position = _Position(*json.loads(self._file.read_bytes()))
 
+    @property
+    def has_begun(self) -> bool:
+        return self._position is not None
+
     def catch_up(self) -> None:
         try:
             while step := self._site.transact(Access.READ, SCHEDULER, self._next_lines):
                 for target, lines in step[1].items():
                     self._write(target, "".join(lines))
-                self._position = step[0]
-                self._file.with_suffix(".new").write_text(json.dumps(self._position))
-                self._file.with_suffix(".new").replace(self._file)
+                self._move_to(step[0])
         except (Error, OSError):  # the store is down or the disk is full, which the engine reports
             pass
         except Exception:
             log.exception("the logs of runs and variables could not be kept")
+
+    def _move_to(self, position: _Position) -> None:
+        self._position = position
+        if any(position.targets.values()):
+            self._file.with_suffix(".new").write_text(json.dumps(position))
+            self._file.with_suffix(".new").replace(self._file)
+        else:  # or the next start would read through all that has happened since
+            self._file.unlink(missing_ok=True)
 
     def _next_lines(self, tx: Transaction) -> tuple[_Position, dict[str, list[str]]] | None:
         last, rows = events.last_seq(tx.db), [variables.one(tx.db, name) for name in _LOGS]
