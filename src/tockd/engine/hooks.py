@@ -74,6 +74,8 @@ def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None, shar
     owner = sharing.owner if is_in_job else SCHEDULER.name
     shared = ("context", "dir", "params") if is_own else ("context",)
     mapping = hook.as_job() | {key: of.mapping[key] for key in shared if key in of.mapping}
+    if is_in_job and of.job.account and (hook.reads_files or hook.terminal):  # root must not trust that account's files
+        mapping["account"] = of.job.account
     if not (is_own and hook.reads_files) or "{{" in (of.job.dir or ""):  # a template may read what only the job has
         mapping.pop("dir", None)  # the home of whichever node delivers it
         if keeps_users_apart() and users.account_of(tx.db, owner):

@@ -20,6 +20,7 @@ from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.run import Run
 from tockd.model.slots import Slot
+from tockd.wire.errors import Invalid
 from tockd.wire.framing import to_json
 from tockd.worker.accounts import Account
 
@@ -47,6 +48,8 @@ class Launch(NamedTuple):
 def launch_for(tx: Transaction, run: Run, definition: Definition, node: Node) -> Launch:
     """Raises an `Error` if a template cannot be filled, or a setting or secret is missing."""
     account = account_for(tx, run)
+    if node.settings.account:
+        account = _named_account(tx.site, node.settings.account, account)
     if node.is_dynamic:
         return _launch(tx, definition, node, Scope(tx, run, node), account)
     known, case = _constant_launches(tx.site, tx.site.settings_stamp, definition), (node, run.queue, account)
@@ -55,6 +58,23 @@ def launch_for(tx: Transaction, run: Run, definition: Definition, node: Node) ->
         if "own_masks" not in launch.fields:  # a secret in the queue's `env` may change at any time
             known[case] = launch
     return launch
+
+
+def _named_account(site: Site, name: str, owners: Account | None) -> Account | None:
+    """Only a run that would be root's can change account, so the key gives nobody more than they had."""
+    try:
+        entry = pwd.getpwnam(name)
+    except KeyError:
+        raise Invalid(f'account: this machine has no account "{name}"') from None
+    user_id = owners.uid if owners else os.geteuid()
+    if entry.pw_uid == user_id:
+        return owners
+    if user_id != 0:
+        cause = (
+            f'its owner\'s jobs run as "{owners.name}"' if owners else "the scheduler runs neither as that nor as root"
+        )
+        raise Invalid(f'account: it is to run as "{name}", but {cause}')
+    return Account(name, entry.pw_uid, entry.pw_gid, entry.pw_dir, site.settings.account_files)
 
 
 @lru_cache(maxsize=64)

@@ -33,6 +33,7 @@ class Inherited:
     dirs: "tuple[str | Slot, ...]" = ()  # each counts from the one before
     env: "dict[str, str | Slot]" = field(default_factory=dict)
     interpreter: list[str] | None = None
+    account: str | None = None
     grace: float = DEFAULT_GRACE
     timeout_signal: int | None = None
     on_lost: str = "abort"
@@ -50,7 +51,9 @@ class Inherited:
         return replace(self, **own) if own else self
 
 
-_PLAIN_KEYS = frozenset({"interpreter", "grace", "timeout_signal", "on_lost", "leftovers", "exit_codes", "load"})
+_PLAIN_KEYS = frozenset(
+    {"interpreter", "account", "grace", "timeout_signal", "on_lost", "leftovers", "exit_codes", "load"}
+)
 
 
 @dataclass(slots=True, eq=False)

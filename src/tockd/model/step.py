@@ -97,6 +97,7 @@ class Step(Shape):
     always: Handlers | None = None
     allow_failure: bool = False
 
+    account: Name | None = None
     dir: FilledText | None = None
     env: dict[VariableName, Text] | None = None
     interpreter: Interpreter | None = None

@@ -6,7 +6,7 @@ from tockd.timing.calendars import DAY_NAMES
 from tockd.timing.instants import DAY_SECONDS, clock_at, clock_text
 from tockd.timing.rrule import Rule
 
-_MONTHS = (
+MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
@@ -41,7 +41,7 @@ def business_day_words(numbers: Iterable[int]) -> str:
 def rule_words(rule: Rule) -> str:
     words = [_every([(rule.interval, rule.period)])]
     if rule.months:
-        words.append(f"in {_listed(_MONTHS[month - 1] for month in rule.months)}")
+        words.append(f"in {_listed(MONTH_NAMES[month - 1] for month in rule.months)}")
     if rule.weeks:
         words.append(f"in the {_ordinals(rule.weeks)} week")
     if rule.year_days:
