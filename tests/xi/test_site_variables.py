@@ -39,6 +39,7 @@ def test_variables_are_read_tested_and_changed(sqlite_site):
     xi("btvar", "-D", "+eq", "9", "loads")
     for words, status in (("-Ds1 text", 2), ("-K text", 2), ("2x", 2), ("-Cs1 -U no-one loads", 31), ("loads", 20)):
         xi("btvar", *words.split(), status=status)
+    assert "description: holds a line break" in xi("btvar", "-c", "a\nb", "text", status=2)
 
     for test in ("-C -u 0 +eq 0", "+lt 100"):
         takers = [

@@ -1,9 +1,9 @@
 """Operations on variables."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from tockd.engine import assigning
 from tockd.engine.transaction import Transaction
@@ -53,10 +53,14 @@ def _require_right_to_set(tx: Transaction, names: list[str]) -> None:
     require_variables(tx, names, Right.OPERATE)
 
 
+def _or_empty(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    return value if value == "" else validate(value)
+
+
 class SetVariable(OneVariable, Guarded, Share):
     value: Annotated[Text, Field(max_length=MAX_VALUE_LENGTH)] | None = None  # without one, it must exist
     as_text: bool = False  # even if it is spelled as a number
-    description: Name | Literal[""] | None = None
+    description: Annotated[Name, WrapValidator(_or_empty)] | None = None  # "" removes it
     owner: Name | None = None
     meta: dict[str, Any] | None = None
     only_if_new: bool = False

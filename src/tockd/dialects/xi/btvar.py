@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import operator
-import os
 import re
-import sys
 
 from tockd.dialects.xi import exits, modes
 from tockd.dialects.xi.exits import Refusal
@@ -68,7 +66,7 @@ def run(arguments: list[str]) -> int:
         raise Refusal(status, with_xi_names(str(error))) from None
     if "test" in wanted:
         return exits.TRUE if _holds(value, *wanted["test"]) else exits.FALSE
-    sys.stdout.buffer.write(os.fsencode(f"{value}\n"))
+    print(value)
     return exits.TRUE
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def _entry(command: str, if_missing: int = exits.NO_JOB) -> Callable[[], int]:
     def main() -> int:
         exits.command = command
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
         try:
             status = _run(command, if_missing)
             sys.stdout.flush()
