@@ -93,7 +93,9 @@ def _definition(queue: str, times: int, delay: float | None) -> Definition:
 @operation("message.reserve", "POST /messages/reserve", "operator", Access.APPEND)
 def reserve(tx: Transaction, request: Nothing) -> Any:
     """An `id` under which the same user can publish one message, within a day."""
-    return {"id": reserve_id(tx.db, tx.actor, tx.now)}
+    message_id = reserve_id(tx.db, tx.actor, tx.now)
+    tx.record("message.reserved", id=message_id)
+    return {"id": message_id}
 
 
 def _create_as_reserved(tx: Transaction, message: Run) -> int:

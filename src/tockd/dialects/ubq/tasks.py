@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from tockd.model.fields import Name, Shape, Text
 from tockd.wire.errors import Invalid
@@ -11,7 +11,7 @@ from tockd.wire.errors import Invalid
 QUEUE = "ubq"
 DEFAULT_USER = "admin"
 
-TaskName = Annotated[Name, Field(max_length=64)]
+TaskName = Annotated[Name, AfterValidator(str.strip), Field(max_length=64)]
 
 
 class Task(Shape):
