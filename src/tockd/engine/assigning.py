@@ -13,8 +13,8 @@ from tockd.model.modes import Right
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict
 from tockd.model.run import Run
-from tockd.model.states import FAILED, SKIPPED, SUCCEEDED
-from tockd.model.variables import EXIT_CODE, SIGNAL, Term, Value, typed
+from tockd.model.states import CANCELLED, FAILED, SKIPPED, SUCCEEDED
+from tockd.model.variables import BEFORE, EXIT_CODE, EXITED_WITH, SIGNAL, Term, Value, typed
 from tockd.store import runs, variables
 from tockd.wire.errors import Error, Invalid
 
@@ -89,19 +89,32 @@ def let_go(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> tuple[Ver
 
 
 def _assign_at_end(tx: Transaction, run: Run, node: Node, verdict: Verdict) -> list[str]:
-    # End assignments that answer `start` ones would upset the count of a run that never started.
-    if not node.admission or (node.admission["start"] and not run.holding):
+    if not node.admission:
         return []
-    known = {EXIT_CODE: verdict.exit_code or 0, SIGNAL: verdict.signal or 0}
+    stage: str = verdict.state
+    if stage == CANCELLED and not run.holding and node.step.set and "withdrawn" in node.step.set.model_fields_set:
+        stage = "withdrawn"
+    elif node.admission["start"] and not run.holding:
+        return []  # end assignments that answer `start` ones would upset the count of a run that never started
+    known = {EXIT_CODE: verdict.exit_code or 0, EXITED_WITH: verdict.exit_code or 0, SIGNAL: verdict.signal or 0}
     if verdict.exit_code is None and verdict.state != SUCCEEDED:
         known[EXIT_CODE] = 128 + verdict.signal if verdict.signal else 1
     terms = [
         [name, sign, known.get(value, value) if isinstance(value, str) else value]
-        for name, sign, value in node.admission.get(verdict.state, ())
+        for name, sign, value in node.admission.get(stage, ())
     ]
     scope = Scope(tx, replace(run, attempt=max(run.attempt - 1, 0)), node)  # a scope looks to the coming attempt
     try:
-        apply(tx, work_out(tx, filled(scope, terms)), run.id)
+        wanted = zip(terms, filled(scope, terms), strict=True)
+        known_terms = [_put_back(tx, run, term.name) if given[2] == BEFORE else term for given, term in wanted]
+        apply(tx, work_out(tx, filter(None, known_terms)), run.id)
     except Error as error:
-        return [f"set.{verdict.state} changed nothing: {error}"]
+        return [f"set.{stage} changed nothing: {error}"]
     return []
+
+
+def _put_back(tx: Transaction, run: Run, name: str) -> Term | None:
+    """The value that `start` replaced, unless someone has changed the variable since."""
+    made = [change for change in json.loads(run.holding or "{}").get("start", ()) if change[0][0] == name]
+    before = next((before for (_, sign, _), before, _ in made if sign == "="), None)
+    return Term(name, "=", before) if before is not None and variables.get(tx.db, name) == made[-1][2] else None

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from tockd.model import plugins
+from tockd.model.actions import Arguments
 from tockd.model.batch import BatchSettings
 from tockd.model.fields import Name, Shape, Text, VariableName, ZoneName, as_list
 from tockd.model.hooks import Hook
@@ -55,6 +56,7 @@ class Job(Step):
     context: Name | None = None
     group: Name | None = None
     mode: Mode | None = None
+    wrapper: Arguments | None = None
     meta: dict[str, Any] | None = None
     plugin_triggers: dict[str, dict[str, Any]] = Field(default_factory=dict, exclude=True)
 
