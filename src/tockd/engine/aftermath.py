@@ -4,8 +4,10 @@ from tockd.engine import batch_ending, hooks
 from tockd.engine.creating import create, mark_skipped
 from tockd.engine.rights import is_job_hidden
 from tockd.engine.schedules import pause_schedule, run_of, start_run
+from tockd.engine.stopping import withdraw
 from tockd.engine.transaction import Happening, Transaction
 from tockd.engine.waking import AFTER, wake_the_cleared
+from tockd.model.identity import SCHEDULER
 from tockd.model.run import Run
 from tockd.model.states import ABORTED, FAILED, SUCCEEDED
 from tockd.store import job_dates, jobs, runs
@@ -50,9 +52,17 @@ def _count_failures(tx: Transaction, job: StoredJob, failures: int) -> None:
         job.failures = failures
         most = tx.definition(job.definition).job.pause_after_failures
         if most and failures >= most and not job.paused:
-            pause_schedule(tx, job, f"it failed {failures} times in a row")
+            pause_schedule(tx, job, f"it failed {failures} times in a row" if failures > 1 else "its last run failed")
+            owed = runs.get_many(tx.db, runs.under_way_for_job(tx.db, job.id, tx.now))
+            skip_backlog(tx, [run for run in owed if run.scheduled_at and run.created_by == SCHEDULER.name], "paused")
             tx.record("job.paused", job=job.name, reason=job.pause_reason)
         jobs.save(tx.db, job)
+
+
+def skip_backlog(tx: Transaction, owed: list[Run], reason: str) -> None:
+    """Those that have begun go on."""
+    for run in owed:
+        withdraw(tx, run, reason)
 
 
 def _let_followers_go(tx: Transaction, leader: str, run: Run) -> None:

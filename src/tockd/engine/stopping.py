@@ -2,10 +2,10 @@
 
 from tockd.engine.ending import LEASE_RAN_OUT, STOPPED, end_now, finish
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import leave_line, update
-from tockd.model.outcome import TIMEOUT
+from tockd.engine.transitions import leave_line, transition, update
+from tockd.model.outcome import TIMEOUT, Verdict
 from tockd.model.run import Lot, Run
-from tockd.model.states import CANCELLED, FINAL, HELD, RUNNING, State
+from tockd.model.states import CANCELLED, FINAL, HELD, RUNNING, SKIPPED, WAITING, State
 from tockd.store import claims, runs
 from tockd.store.claims import Claim
 from tockd.worker.files import WorkerFiles
@@ -31,6 +31,16 @@ def stop(tx: Transaction, run: Run, why: str) -> None:
         finish(tx, Lot.of(run), STOPPED[why])
     elif why == CANCELLED:  # a worker keeps the time by itself
         ask_worker(tx, run, CANCELLED)
+
+
+def withdraw(tx: Transaction, run: Run, reason: str) -> bool:
+    """Skips a run that has not begun, so that it makes none of its assignments. False if it is too late for that."""
+    if run.attempt > run.resumed_at_attempt or not (run.state == HELD or leave_line(tx, run)):
+        return False
+    if run.state == HELD:
+        transition(tx, Lot.of(run), WAITING)
+    finish(tx, Lot.of(run), Verdict(SKIPPED, reason, repeatable=False))
+    return True
 
 
 def ask_worker(tx: Transaction, run: Run, state: State | None) -> None:

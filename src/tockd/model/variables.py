@@ -31,7 +31,9 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 # These convert first: `-lt` compares numbers and takes text as 0, and `lt` compares text.
-_CONVERTING = {dash + word: getattr(operator, word) for word in ("eq", "ne", "lt", "le", "gt", "ge") for dash in ("", "-")}
+_CONVERTING = {
+    dash + word: getattr(operator, word) for word in ("eq", "ne", "lt", "le", "gt", "ge") for dash in ("", "-")
+}
 _ASSIGNING = ("=", "+=", "-=", "*=", "/=", "%=")
 
 

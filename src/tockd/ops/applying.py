@@ -11,6 +11,7 @@ from tockd.model.between_jobs import cycle_among, jobs_named_by, undeclared_in_t
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import Name, Shape, Text
 from tockd.model.modes import Right, Sharing
+from tockd.model.run import DEFAULT_QUEUE
 from tockd.ops.access import may_see, name_is_taken, reach, require_owner, visible
 from tockd.ops.confinement import refuse_what_is_out_of_reach
 from tockd.ops.jobs import refuse_stranded_followers, remove_job, touch_job
@@ -22,6 +23,7 @@ from tockd.store import job_dates, jobs
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
 from tockd.wire.errors import Conflict, Invalid
+from tockd.wire.framing import to_json
 
 
 class GivenJob(Shape):
@@ -72,7 +74,7 @@ def _apply(tx: Transaction, request: Apply) -> list[dict[str, Any]]:
         old = tx.definition(job.definition) if job else None
         change = "created" if old is None else "unchanged" if old.body == definition.body else "updated"
         if job is None or change == "updated":
-            job = _store(tx, name, job, definition)
+            job = store_job(tx, name, job, definition)
             tx.record(f"job.{change}", job=name, version=job.version)
         _share_as_written(tx, job, definition, is_rewritten=change == "updated")
         if change == "unchanged" and request.project not in (None, job.project):
@@ -122,12 +124,20 @@ def _check_between_jobs(tx: Transaction, given: dict[str, Definition]) -> None:
         raise cycle[1].under(cycle[0])
 
 
-def _store(tx: Transaction, name: str, job: StoredJob | None, definition: Definition) -> StoredJob:
-    tx.site.catalogue.store(tx.db, definition)
+def store_job(
+    tx: Transaction,
+    name: str,
+    job: StoredJob | None,
+    definition: Definition,
+    sealed: str | None = None,
+    number: int = 0,
+) -> StoredJob:
+    """For the caller to save. `sealed` is its environment, and `number` an id that a new job is to take."""
+    tx.site.catalogue.store(tx.db, definition, sealed)
     old = tx.definition(job.definition) if job else None
     is_retimed = not old or _timing(old) != _timing(definition)
     if job is None:
-        job = StoredJob(tx.db.new_ids(1)[0], name, definition.digest, tx.actor, tx.actor, tx.now)
+        job = StoredJob(number or tx.db.new_ids(1)[0], name, definition.digest, tx.actor, tx.actor, tx.now)
         job.owner_group, job.mode = definition.job.group, definition.job.mode
     else:
         if is_retimed:
@@ -138,6 +148,8 @@ def _store(tx: Transaction, name: str, job: StoredJob | None, definition: Defini
     _plan(tx, job, definition, is_retimed)
     if not old or _watched(old) != _watched(definition):
         job.watched_since = tx.now
+    job.queue = definition.job.queue or DEFAULT_QUEUE
+    job.meta = to_json(definition.job.meta) if definition.job.meta else None
     job.listens = int(bool(definition.job.plugin_triggers or definition.job.watch))
     job.consumes = definition.job.consume.queue if definition.job.consume else None
     tx.mail.add(job.consumes or ANY_QUEUE)

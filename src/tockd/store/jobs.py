@@ -35,6 +35,7 @@ class StoredJob:
     changed_at: int | None = None
     revision: int = 1
     meta: str | None = None
+    queue: str | None = None
 
 
 _FIELDS = [field.name for field in fields(StoredJob)]
