@@ -29,7 +29,8 @@ def queue_of(job: Job) -> str:
 
 
 def priority_of(job: Job) -> int:
-    return int(job.own.get("priority", USUAL["priority"]) if job.priority is None else job.priority)
+    given: int = job.own.get("priority", USUAL["priority"])
+    return given if job.priority is None else job.priority
 
 
 def next_time(job: Job) -> int | None:

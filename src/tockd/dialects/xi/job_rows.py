@@ -62,7 +62,8 @@ class Job:
             return False
         if self.own.get("ending") == "Delete" and self.started_at:
             return True
-        return bool(hours := self.own.get("delete_hours")) and now >= self.ended_at + hours * 3600 * MILLION
+        hours: int = self.own.get("delete_hours", 0)
+        return hours > 0 and now >= self.ended_at + hours * 3600 * MILLION
 
 
 def _listed(scheduler: Transport, reply: dict[str, Any]) -> list[Job]:
