@@ -42,7 +42,7 @@ def _run_ended(tx: Transaction, happening: Happening, run: Run) -> None:
             _count_failures(tx, job, 0)
             _let_followers_go(tx, job.name, run)
     elif run.state in (FAILED, ABORTED):
-        hooks.deliver(tx, happening, ["failed"])
+        hooks.deliver(tx, happening, ["timed_out", "failed"] if run.reason == "timeout" else ["failed"])
         if job:
             _count_failures(tx, job, max(job.failures, 0) + 1)
 

@@ -8,7 +8,9 @@ from typing import Any
 from tockd.engine.rights import require_variable
 from tockd.engine.scope import Scope
 from tockd.engine.transaction import Transaction
+from tockd.engine.variable_values import value_of
 from tockd.engine.waking import CHANGE, LOCK, VARIABLE
+from tockd.model import site_variables
 from tockd.model.modes import Right
 from tockd.model.node import Node
 from tockd.model.outcome import Verdict
@@ -39,11 +41,12 @@ def work_out(tx: Transaction, terms: Iterable[Term]) -> list[Change]:
     values: dict[str, Value] = {}
     changes: list[Change] = []
     for term in terms:
-        before = values[term.name] if term.name in values else variables.get(tx.db, term.name)
+        before = values[term.name] if term.name in values else value_of(tx, term.name)
         try:
             values[term.name] = term.applied_to(before)
         except ValueError as error:
             raise Invalid(str(error)) from None
+        site_variables.check(term.name, values[term.name])
         changes.append((term, before, values[term.name]))
     return changes
 
@@ -54,10 +57,10 @@ def apply(tx: Transaction, changes: Iterable[Change], run_id: int | None) -> Non
 
 
 def put(tx: Transaction, name: str, value: Value | None, run_id: int | None) -> None:
-    is_new_from_run = run_id and variables.get(tx.db, name) is None
-    owner = runs.get(tx.db, run_id or 0).owner if is_new_from_run else tx.actor
+    new = {"new": True} if value_of(tx, name) is None else {}
+    owner = runs.get(tx.db, run_id).owner if run_id and new else tx.actor
     variables.put(tx.db, name, value, tx.actor, tx.now, run_id, owner)
-    tx.record("variable.removed" if value is None else "variable.set", variable=name, value=value, run=run_id)
+    tx.record("variable.removed" if value is None else "variable.set", variable=name, value=value, run=run_id, **new)
     tx.stirred |= {(VARIABLE, name), (CHANGE, "")}
 
 

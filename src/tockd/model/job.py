@@ -23,7 +23,8 @@ from tockd.wire.errors import Invalid
 
 MAX_DEPTH = 64
 # What has a meaning only for a stored job.
-STORED_JOB_KEYS = ("schedule", "watch", "webhook", "consume", "after", "deadline", "pause_after_failures", "overlap")
+_TRIGGER_KEYS = ("schedule", "watch", "webhook", "consume", "after")
+STORED_JOB_KEYS = (*_TRIGGER_KEYS, "deadline", "pause_after_failures", "overlap", "owner")
 
 
 def _one_or_several(shape: type[Shape]) -> Callable[[Any, ValidatorFunctionWrapHandler], Any]:
@@ -54,6 +55,7 @@ class Job(Step):
     hooks: Annotated[list[Hook], WrapValidator(_one_or_several(Hook))] = Field(default_factory=list)
     keep: Keep | None = None
     context: Name | None = None
+    owner: Name | None = None  # the user that it runs as; only an admin may name another
     group: Name | None = None
     mode: Mode | None = None
     wrapper: Arguments | None = None

@@ -18,11 +18,12 @@ from tockd.ops.jobs import refuse_stranded_followers, remove_job, touch_job
 from tockd.ops.lookup import Asking, definition_of, job_named, nearest_job
 from tockd.ops.registry import operation
 from tockd.ops.sharing import reshare_job
+from tockd.ops.users import user_named
 from tockd.ops.views import time_view
 from tockd.store import job_dates, jobs
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
-from tockd.wire.errors import Conflict, Invalid
+from tockd.wire.errors import Conflict, Forbidden, Invalid
 from tockd.wire.framing import to_json
 
 
@@ -102,7 +103,12 @@ def _share_as_written(tx: Transaction, job: StoredJob, definition: Definition, i
     group, mode = written.group or job.owner_group, job.mode if written.mode is None else written.mode
     if (group, mode) != (job.owner_group, job.mode):
         require_owner(tx, job, f'change the group or mode of "{job.name}"')
-    reshare_job(tx, job, Sharing(tx.actor if is_rewritten and not tx.caller.is_admin else job.owner, group, mode))
+    owner = tx.actor if is_rewritten and not tx.caller.is_admin else job.owner
+    if written.owner and written.owner != owner:
+        if not tx.caller.is_admin:
+            raise Forbidden(f'only an admin may give "{job.name}" to {written.owner}, since work runs as its owner')
+        owner = user_named(tx, written.owner).name
+    reshare_job(tx, job, Sharing(owner, group, mode))
 
 
 def _check_between_jobs(tx: Transaction, given: dict[str, Definition]) -> None:
