@@ -9,6 +9,7 @@ import pytest
 from sushee_kit import Nql, info
 
 from tockd.dialects.sushee.dates import span_of, spell
+from tockd.dialects.sushee.objects import KINDS
 
 BATCHES = {
     "a": {"domain": "Import", "notes": "red fox, 100% wild", "wishedstart": "2031-01-15 08:00:00", "timeout": 9},
@@ -69,6 +70,7 @@ REFUSALS = {
         f"<CREATE><BATCH>{info(**fields)}</BATCH></CREATE>": cause
         for fields, cause in (
             ({"colour": "red"}, "COLOUR"),
+            ({"timeout": -1}, "wants 0 to"),
             ({"start": "now"}, "filled in"),
             ({"status": "pending", "type": "url"}, "COMMAND is required"),
             ({"type": "url", "command": "/relative"}, "http://"),
@@ -108,11 +110,13 @@ def test_field_operators_and_refusals(sqlite_site):
     for command, cause in REFUSALS.items():
         assert cause in nql.refused(command).text
     assert sqlite_site.client.count() == 1
+    nql.call("run.edit", {"id": one, "priority": 5})
     changes = """<NOTES op="/">2</NOTES><NOTES op="*">20</NOTES><NOTES op="--"/><TIMEOUT op="+">2</TIMEOUT>
         <DOMAIN op="append"> c</DOMAIN><DOMAIN op="uppercase"/><ISLOCKED>1</ISLOCKED>"""
     update = f"<UPDATE><BATCH><WHERE>{info(notes=7)}</WHERE><INFO>{changes}</INFO></BATCH></UPDATE>"
     assert nql(update).get("elementID") == str(one)
     assert nql.fields(one, "NOTES", "TIMEOUT", "DOMAIN") == ["69", "6", "AB <I> C"]
+    assert nql.call("run.show", {"id": one})["priority"] == 5
     assert nql.refused(update).get("errorCode") == "4"
     assert nql.refused(f'<DELETE><BATCH ID="{one}"/></DELETE>').get("msgType") == "3"
 
@@ -143,13 +147,21 @@ def mutations(seed, count):
         f"<CREATE><CRON>{info(minute=5, day=3, weekday=2, callback='http://example.org/', timeout=1)}</CRON></CREATE>",
         *REFUSALS,
     ]
-    words = sorted({word for query in queries for word in re.findall(r"[\w=!%-]+", query)})
-    words += ["CRON", "CRONLOG", "ID", "9" * 30, "\\", "é²", "0001", "9999-12-31", "+9999999 years", "{{", "", ","]
+    fields = sorted({name for kind in KINDS.values() for name in kind.fields})
+    odd = ["9" * 30, "\\", "é²", "0001", "9999-12-31", "+9999999 years", "{{", "", ",", "-1", "&lt;", "<a:b/>", "<"]
+    # Each part is swapped for one of its own sort, so that most queries get past the envelope.
+    sorts = {
+        rf"\b(?:{'|'.join(fields)})\b": fields,
+        r"\b(?:BATCH|CRON)\b": [*KINDS],
+        r"\b(?:SEARCH|UPDATE|CREATE|DELETE)\b": ["SEARCH", "COUNT", "GET", "UPDATE", "CREATE"],
+        r'(?<==")[^"]+(?=")': [*odd, "append", "++", *re.findall(r'="([^"]+)"', "".join(queries))],
+        r"(?<=>)[^<>]+(?=</)": [*odd * 3, *re.findall(r">([^<>]+)</", "".join(queries))],
+    }
     for _ in range(count):
         query = chance.choice(queries)
-        for _ in range(chance.randint(1, 3)):
-            old = re.escape(chance.choice(re.findall(r"[\w-]+", query) or ["-"]))
-            query = chance.choice(words).join(re.split(rf"\b{old}\b", query))
+        for pattern, others in chance.choices(list(sorts.items()), k=chance.randint(1, 3)):
+            if found := re.findall(pattern, query):
+                query = query.replace(chance.choice(found), chance.choice(others), 2)
         yield query
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from starlette.requests import Request
@@ -15,7 +16,7 @@ from tockd.api.reading import Bodies
 from tockd.dialects.sushee.query import answer, refusal
 from tockd.dialects.xml_text import MAX_BYTES
 from tockd.ops.dispatch import dispatch
-from tockd.wire.errors import Error
+from tockd.wire.errors import Error, Unreachable
 
 _IN_FORM = re.compile(rb"(?:[^<&]*&)*?NQL=([^&]*)")
 
@@ -27,11 +28,17 @@ _threads = ThreadPoolExecutor(4, "tockd-nql")
 async def nql(gateway: Gateway, request: Request) -> Response:
     """A command that fails is a MESSAGE under the status 200. Other statuses mean that no command was read."""
 
+    abandoned = threading.Event()
+
+    def call(name: str, payload: Any) -> Any:
+        if abandoned.is_set():  # or a long query would keep the scheduler from stopping
+            raise Unreachable("the server is stopping")
+        return dispatch(gateway.service, caller, name, payload)
+
     def reply_to(body: bytes) -> Response:
         if "urlencoded" in request.headers.get("content-type", "") and (found := _IN_FORM.match(body)):
             body = unquote_to_bytes(found[1].replace(b"+", b" "))
-        reply = answer(partial(dispatch, gateway.service, caller), body)
-        return Response(reply.text(caller.name), media_type="text/xml")
+        return Response(answer(call, body).text(caller.name), media_type="text/xml")
 
     try:
         caller = await gateway.caller(request)
@@ -41,3 +48,5 @@ async def nql(gateway: Gateway, request: Request) -> Response:
         usual = problem_reply(error)
         headers = {name: value for name, value in usual.headers.items() if not name.startswith("content-")}
         return Response(refusal(error).text(), usual.status_code, headers, "text/xml")
+    finally:
+        abandoned.set()

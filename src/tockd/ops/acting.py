@@ -9,6 +9,7 @@ from tockd.model.identity import Identity
 from tockd.ops.lookup import run_with
 from tockd.ops.registry import operation
 from tockd.ops.service import Call
+from tockd.ops.waiting import MUST_NOT_BLOCK
 from tockd.store.connection import Access
 from tockd.wire.errors import Conflict
 
@@ -31,4 +32,5 @@ def act(call: Call, request: Act) -> Any:
         return identity_of(tx, run.owner)._replace(via=f"run {run.id}")
 
     caller = call.transact(Access.READ, owner)
+    MUST_NOT_BLOCK.set(False)  # a server that asks again would not know to shorten the inner request's wait
     return dispatch(call.service, caller, request.operation, request.payload, request.receipt)

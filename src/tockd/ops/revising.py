@@ -26,7 +26,7 @@ from tockd.wire.errors import Conflict, Forbidden, Invalid
 from tockd.wire.framing import to_json
 
 MAX_REVISIONS = 10_000
-_FROM_DEFINITION = ("kind", "definition", "name", "queue", "priority", "params", "meta")
+_FROM_DEFINITION = ("kind", "definition", "name", "queue", "params", "meta")
 
 
 class Revision(Shape):
@@ -96,6 +96,7 @@ def _revise(tx: Transaction, run: Run, given: Revision, definition: Definition |
         params = {name: text for name, text in run.param_texts().items() if name in definition.job.params}
         fresh = draft(tx, definition, params)
         changes = {name: getattr(fresh, name) for name in _FROM_DEFINITION} | {"progress": None, "resuming": None}
+        changes["priority"] = run.priority if definition.job.priority is None else fresh.priority
         definitions.add_later_use(tx.db, definition.digest, run.id)
     if given.meta is not None:
         try:

@@ -76,7 +76,6 @@ def _fields(*fields: Field | str) -> dict[str, Field]:
     common = (
         Field("ID", "number", "id"),
         Field("ACTIVITY", "number", default=1),
-        Field("ISLOCKED", "number", default=0),
         Field("CREATORID", "text", "created_by"),
         Field("OWNERID", "text", "owner"),
         Field("GROUPID", "text", "owner_group"),
@@ -101,7 +100,7 @@ _CRON_STATUSES = {
     "pending": {"all": [test("paused", "=", 0), test("running", "=", 0)]},
     "running": {"all": [test("paused", "=", 0), test("running", "=", 1)]},
 }
-_WORK = ("TYPE", "DOMAIN", "DENOMINATION", "COMMAND")
+_WORK = (Field("ISLOCKED", "number", default=0), "TYPE", "DOMAIN", "DENOMINATION", "COMMAND")
 _STATUS, _RESPONSE = Field("STATUS", "status", "state"), Field("RESPONSE", "response", "log")
 _TIMES = (Field("START", "date", "started_at"), Field("END", "date", "ended_at"))
 _LAST = ("NOTES", Field("TIMEOUT", "number", default=0), "TIMEOUTEMAIL")

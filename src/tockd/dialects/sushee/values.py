@@ -114,6 +114,7 @@ def _stored(field: Field, text: str) -> str | int:
     value = number(text) if text else int(field.default)
     if field.name == "ACTIVITY" and value != 1:
         raise ValueError("is always 1; use DELETE")
-    if not 0 <= value <= (most := 1 if field.name == "ISLOCKED" else 1_000_000):
+    most = 1 if field.name == "ISLOCKED" else 1_000_000
+    if not 0 <= value <= most:
         raise ValueError(f"wants 0 to {most:,}; got {value}")
     return value
