@@ -52,11 +52,12 @@ def mapping(
 ) -> dict[str, Any]:
     owner = settings.get("owner") or terms["caller"]
     remembered = {key: value for key, usual in USUAL.items() if (value := settings[key]) != usual and (value or usual)}
+    is_built_in = settings["interpreter"] == "sh" and interpreter["command"] == ["/bin/sh", "-s"]
     job = {
         "name": _name(settings["title"]),
         "literal": True,
         "shell": script if script.strip() else "#\n",
-        "interpreter": [settings["interpreter"]] if interpreter["stored"] else interpreter["command"],
+        "interpreter": interpreter["command"] if is_built_in else [settings["interpreter"]],
         "script_on_stdin": not job_launch.replaces_input(settings),
         "wrapper": job_launch.wrapper(settings, interpreter, {"owner": owner, "group": sharing["group"] or ""}),
         "dir": "/",
