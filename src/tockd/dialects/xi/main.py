@@ -25,6 +25,9 @@ def _entry(command: str, if_missing: int = exits.NO_JOB) -> Callable[[], int]:
         except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush it again on exit
             return 141 if isinstance(error, BrokenPipeError) else exits.report(error)
+        except Exception:  # Python's own status would be 1, which a script takes for the answer "no"
+            sys.excepthook(*sys.exc_info())
+            return exits.SET_UP_FAULT
         return status
 
     return main

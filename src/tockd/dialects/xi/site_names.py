@@ -39,8 +39,8 @@ def with_xi_names(message: str) -> str:
 
 
 def interpreters(scheduler: Transport) -> dict[str, dict[str, Any]]:
-    """By name, `sh` first. Each has `command`, `load` and `nice`."""
-    found = {"sh": USUAL_INTERPRETER | {"command": ["/bin/sh", "-s"]}}
+    """By name, `sh` first. Each has `command`, `load`, `nice` and `stored`."""
+    found = {"sh": USUAL_INTERPRETER | {"command": ["/bin/sh", "-s"], "stored": False}}
     for one in scheduler.call("interpreter.list", {}):
-        found[one["name"]] = USUAL_INTERPRETER | one["meta"].get("xi", {}) | {"command": one["command"]}
+        found[one["name"]] = USUAL_INTERPRETER | one["meta"].get("xi", {}) | one
     return found
