@@ -39,7 +39,7 @@ def run_lines(tx: Transaction, at: int, change: Change) -> Iterator[str]:
             title, work = _title(given.meta, job.name), (given.priority or 0, given.load or 0)
             yield _line(tx, at, job.id, title, word, job.owner, job.owner_group, *work)
         else:
-            yield _line(tx, at, None, change["job"], word, change["by"], None, None, None)
+            yield _line(tx, at, change.get("id"), change["job"], word, change["by"], None, None, None)
     elif what == "run.removed":
         yield from (_line(tx, at, one, None, "delete", change["by"], *[None] * 3) for one in from_spans(change["runs"]))
     elif word := _OF_RUNS.get(what):
@@ -87,7 +87,7 @@ def _number_and_title(run: Run) -> tuple[int | None, str | None]:
 
 def _title(meta: dict[str, Any] | None, name: str | None) -> str | None:
     own = (meta or {}).get("xi")
-    return own.get("title", name) if isinstance(own, dict) else name
+    return own.get("title") if isinstance(own, dict) else name
 
 
 def _line(tx: Transaction, at: int, *fields: object) -> str:
