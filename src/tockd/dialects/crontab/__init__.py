@@ -71,7 +71,7 @@ class _Translation:
             raise ValueError(
                 f'the option "{command.split()[0][:20]}" is not supported' if command.strip() else "has no command"
             )
-        if stdin and re.search(r"\bdate\b[^;|&]*\+\S*$", command):
+        if stdin and re.search(r"\bdate\b[^;|&]*\+\S*$", command[-200:]):
             self._note('cron ends the command at "%", and so does this job; was "\\%" meant?')
         env = {"PATH": _CRONS_PATH, "SHELL": "/bin/sh"} | self._variables
         if env.pop("LOGNAME", None) is not None:

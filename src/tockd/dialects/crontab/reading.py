@@ -10,6 +10,7 @@ from tockd.wire.errors import Invalid
 
 MAX_BYTES = 1024 * 1024
 MAX_VARIABLES = 200
+MAX_LINE_LENGTH = 20_000
 
 _BLANKS = " \t"
 _ASSIGNMENT = re.compile(r"""("[^"=]+"|'[^'=]+'|[^\s="']+)[ \t]*=[ \t]*(.*)""", re.DOTALL)
@@ -42,6 +43,8 @@ def read_entries(path: Path) -> list[Entry]:
     faults = []
     for number, line in _lines(path):
         try:
+            if len(line) > MAX_LINE_LENGTH:
+                raise ValueError(f"the line is longer than the limit of {MAX_LINE_LENGTH:,} characters")
             if line.startswith("#"):
                 _take_comment(re.sub(r"^#+|(?<=\s)#+$", "", line.rstrip()).strip(), adjacent, remarks)
                 continue
@@ -53,7 +56,9 @@ def read_entries(path: Path) -> list[Entry]:
             elif found := _ENTRY.fullmatch(line):
                 description = "\n".join(adjacent).strip()
                 entries.append(
-                    Entry(number, found[1].split(), found[2], variables, variable_lines, description, remarks)
+                    Entry(
+                        number, re.split("[ \t]+", found[1]), found[2], variables, variable_lines, description, remarks
+                    )
                 )
                 adjacent, remarks = [], []
             elif line:
