@@ -39,6 +39,8 @@ class Case:
     contenders: list[Contender]
     targets: list[Target]
     once: bool = False  # too slow to repeat
+    measurement: str = ""  # the name of the scripts' function, if it is not the case's
+    payload: int = 0
 
     def is_rate(self, row: str) -> bool:
         return (self.unit or row).endswith("/s")
@@ -57,10 +59,17 @@ XARGS = Contender("xargs", "with_xargs.py", "peers", "none: the machine's limit"
 DBOS = Contender("DBOS", "with_dbos.py", "peers", "synced, with history")
 LUIGI = Contender("Luigi", "with_luigi.py", "peers", "none")
 FORKING_LUIGI = Contender("Luigi, 4 workers", "with_luigi.py", "peers", "none", variant="_forking")
+SETS = [replace(store, script="with_tockd_sets.py") for store in (SQLITE, POSTGRES)]
+HTTP = [
+    replace(store, name=store.name + words, script="over_http.py", variant=variant)
+    for store in (SQLITE, POSTGRES)
+    for words, variant in (("", ""), (", each job new", "_distinct"))
+]
+BARE_ROUTE = Contender("a bare FastAPI route", "over_http.py", "tockd", "none", variant="_bare")
 
 SAME = 1.25  # the most that a cost may grow with the size of the work and still count as the same
 
-CASES = [
+_TASKS = [
     Case(
         "drain",
         "{count:,} no-op functions drained",
@@ -76,6 +85,69 @@ CASES = [
         unit="runs/s",
         contenders=[PGQUEUER, SQLITE, POSTGRES],
         targets=[Target(SQLITE.name, PGQUEUER.name, at_least=2), Target(POSTGRES.name, PGQUEUER.name, at_least=2)],
+    ),
+    Case(
+        "single",
+        "{count:,} functions submitted one by one",
+        count=3_000,
+        unit="runs/s",
+        contenders=[HUEY, PGQUEUER, SQLITE, POSTGRES],
+        targets=[
+            Target(SQLITE.name, HUEY.name, at_least=1),
+            *(Target(store.name, PGQUEUER.name, at_least=2) for store in (SQLITE, POSTGRES)),
+        ],
+    ),
+    Case(
+        "latency",
+        "from submit to start while idle, the median of {count:,}",
+        count=200,
+        unit="ms",
+        contenders=[HUEY, PGQUEUER, SQLITE, POSTGRES],
+        targets=[
+            Target(SQLITE.name, HUEY.name),
+            *(Target(store.name, PGQUEUER.name, at_least=2) for store in (SQLITE, POSTGRES)),
+        ],
+    ),
+]
+
+
+def _with_a_kilobyte(case: Case) -> Case:
+    title, count = f"{case.title}, with 1 kB arguments and results", min(case.count, 50_000)
+    return replace(case, name=f"{case.name}-1kb", title=title, count=count, measurement=case.name, payload=1000)
+
+
+CASES = [
+    *_TASKS,
+    *map(_with_a_kilobyte, _TASKS),
+    Case(
+        "mixed",
+        "{count:,} functions drained on 8 slots, of which one in a hundred blocks for 50 ms",
+        count=40_000,
+        unit="runs/s",
+        contenders=[PGQUEUER, SQLITE, POSTGRES],
+        targets=[Target(store.name, PGQUEUER.name) for store in (SQLITE, POSTGRES)],
+    ),
+    Case(
+        "http",
+        "{count:,} submits over HTTP, from 32 connections",
+        count=8_000,
+        unit="runs/s",
+        contenders=[BARE_ROUTE, *HTTP],
+        targets=[
+            target for one in HTTP for target in (Target(one.name, at_least=2000), Target(one.name, BARE_ROUTE.name))
+        ],
+    ),
+    Case("messages", "{count:,} messages", count=40_000, unit="", contenders=SETS, targets=[], once=True),
+    Case(
+        "members",
+        "one batch of {count:,} no-op functions (many), and of a tenth of them (few), to its report",
+        count=1_000_000,
+        unit="",
+        contenders=SETS[:1],
+        targets=[
+            Target(f"many, {what}", f"few, {what}", at_most=SAME) for what in ("scheduler's peak MB", "client's MB")
+        ],
+        once=True,
     ),
     Case(
         "shell",

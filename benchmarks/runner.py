@@ -39,8 +39,9 @@ def run_trial(case: Case, contender: Contender, disk: Path) -> dict[str, float]:
         # A server for each trial, so that none pays for the vacuum or checkpoint of the one before.
         database = stack.enter_context(PrivatePostgres(disk)).create_database() if contender.postgres else None
         order = {
-            "measurement": case.name + contender.variant,
+            "measurement": (case.measurement or case.name) + contender.variant,
             "count": case.count,
+            "payload": case.payload,
             "scratch": str(scratch),
             "database": database,
         }

@@ -1,8 +1,24 @@
-"""The function that tockd's workers import."""
+"""The functions that tockd's workers import."""
+
+import time
+
+from trial import LONG_EVERY, LONG_SECONDS
 
 import tockd
 
 
 @tockd.task
-def noop(item: int) -> None:
-    pass
+def noop(item: int | str) -> str | None:
+    """An argument of some size comes back as the result."""
+    return item if isinstance(item, str) else None
+
+
+@tockd.task
+def sometimes_long(item: int) -> None:
+    if item % LONG_EVERY == 0:
+        time.sleep(LONG_SECONDS)
+
+
+@tockd.task
+def stamp(item: int | str) -> list[float | int | str]:
+    return [time.monotonic(), item]

@@ -6,7 +6,9 @@ A measurement is a function from a `Trial` to its figures. It raises if the work
 import json
 import math
 import signal
+import statistics
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +19,8 @@ COMMAND = ["sh", "-c", "true"]
 SLOTS = 4
 SUBMIT_CALL_SIZE = 5_000  # PgQueuer is fastest from 2,500 to 5,000 items a call
 WARM_UP_STEPS = 5
+IDLE_SECONDS = 0.01  # before each submit whose latency is measured
+LONG_EVERY, LONG_SECONDS, LONG_SLOTS = 100, 0.05, 8
 
 Figures = dict[str, float]
 
@@ -26,6 +30,10 @@ class Trial:
     count: int
     scratch: Path
     database: str | None
+    payload: int = 0  # the bytes of each call's argument, and of its result where results are kept
+
+    def argument(self, item: int) -> int | str:
+        return f"{item:x<{self.payload}}" if self.payload else item
 
     def part(self, name: str, divisor: int = 1) -> "Trial":
         """A share of the work, in a scratch folder of its own."""
@@ -34,6 +42,11 @@ class Trial:
 
     def rate(self, seconds: float) -> Figures:
         return {"": self.count / seconds}
+
+    def median_delay(self, submitted: list[float], started: list[float]) -> Figures:
+        delays = [start - submit for submit, start in zip(submitted, started, strict=True)]
+        verify("whether each started after its submit began", min(delays) > 0, True)
+        return {"": 1000 * statistics.median(delays)}
 
     def milliseconds_each(self, seconds: float) -> Figures:
         return {"": 1000 * seconds / self.count}
@@ -44,6 +57,16 @@ def submit_calls(count: int) -> list[range]:
     return [range(first, min(first + SUBMIT_CALL_SIZE, count)) for first in range(0, count, SUBMIT_CALL_SIZE)]
 
 
+def submit_while_idle(trial: Trial, submit: Callable[[int], object]) -> list[float]:
+    """Returns when each submit began, by a clock that all processes share."""
+    began = []
+    for item in range(trial.count):
+        time.sleep(IDLE_SECONDS)
+        began.append(time.monotonic())
+        submit(item)
+    return began
+
+
 def verify(what: str, found: object, wanted: object) -> None:
     if found != wanted:
         raise RuntimeError(f"{what}: wanted {wanted!r}, found {found!r}")
@@ -52,7 +75,7 @@ def verify(what: str, found: object, wanted: object) -> None:
 def main(*measurements: Callable[[Trial], Figures]) -> None:
     """Take the measurement that the command line asks for, and leave no process behind."""
     order = json.loads(sys.argv[1])
-    trial = Trial(order["count"], Path(order["scratch"]), order["database"])
+    trial = Trial(order["count"], Path(order["scratch"]), order["database"], order["payload"])
     measure = {function.__name__: function for function in measurements}[order["measurement"]]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped before the end."))
     adopt_orphans()

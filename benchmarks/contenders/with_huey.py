@@ -5,11 +5,12 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from huey import SqliteHuey
 from processes import wait_until
-from trial import COMMAND, SLOTS, Figures, Trial, main, verify
+from trial import COMMAND, SLOTS, Figures, Trial, main, submit_while_idle, verify
 
 # Threads are as fast on two cores, but share one interpreter lock. Greenlets would all stall on each sync.
 WORKER_TYPE = "process"
@@ -46,31 +47,63 @@ def shell_unrecorded(trial: Trial) -> Figures:
     return _drain(trial, huey, lambda: succeeded.value)
 
 
+def single(trial: Trial) -> Figures:
+    huey = _open(trial)
+    noop = huey.task(name="noop")(lambda item: None)
+    noop(0)
+    started = time.perf_counter()
+    for item in range(trial.count):
+        noop(trial.argument(item))
+    seconds = time.perf_counter() - started
+    verify("tasks waiting", huey.pending_count(), 1 + trial.count)
+    return trial.rate(seconds)
+
+
+def latency(trial: Trial) -> Figures:
+    """One worker that polls every millisecond."""
+    huey, started = _open(trial), FORKS.Array("d", trial.count, lock=False)
+
+    @huey.task()
+    def stamp(item: int, argument: object) -> None:
+        started[item] = time.monotonic()
+
+    with _consuming(huey, workers=1, initial_delay=0.001, max_delay=0.001):
+        submitted = submit_while_idle(trial, lambda item: stamp(item, trial.argument(item)))
+        wait_until(lambda: all(started), 60)
+    return trial.median_delay(submitted, list(started))
+
+
 def _open(trial: Trial) -> SqliteHuey:
     return SqliteHuey(filename=str(trial.scratch / "huey.db"), fsync=True, timeout=60)
 
 
 def _drain(trial: Trial, huey: SqliteHuey, count_finished: Callable[[], int]) -> Figures:
+    def all_finished() -> bool:
+        return count_finished() == trial.count
+
+    with _consuming(huey, workers=SLOTS):
+        started = time.perf_counter()
+        wait_until(all_finished, 60 + trial.count / 50)
+        return trial.rate(time.perf_counter() - started)
+
+
+@contextmanager
+def _consuming(huey: SqliteHuey, workers: int, **options: float) -> Iterator[None]:
     huey.storage.close()  # a SQLite connection must not cross a fork
-    workers_ready = FORKS.Barrier(SLOTS + 1, timeout=60)
+    workers_ready = FORKS.Barrier(workers + 1, timeout=60)
     huey.on_startup("wait for the clock")(workers_ready.wait)
 
     def consume() -> None:
-        huey.create_consumer(workers=SLOTS, worker_type=WORKER_TYPE, periodic=False).run()
-
-    def all_finished() -> bool:
-        return count_finished() == trial.count
+        huey.create_consumer(workers=workers, worker_type=WORKER_TYPE, periodic=False, **options).run()
 
     consumer = FORKS.Process(target=consume)
     consumer.start()
     try:
         workers_ready.wait()
-        started = time.perf_counter()
-        wait_until(all_finished, 60 + trial.count / 50)
-        return trial.rate(time.perf_counter() - started)
+        yield
     finally:
         os.kill(consumer.pid, signal.SIGINT)  # huey's graceful stop
 
 
 if __name__ == "__main__":
-    main(shell, shell_unrecorded)
+    main(shell, shell_unrecorded, single, latency)

@@ -5,10 +5,22 @@ The peers' workers are up, with their code imported, before their clock starts. 
 
 import time
 from collections.abc import Callable
+from typing import Any
 
-from noop_task import noop
+from noop_task import noop, sometimes_long, stamp
 from tockd_scheduler import command, command_json, serving
-from trial import COMMAND, SLOTS, WARM_UP_STEPS, Figures, Trial, main, submit_calls, verify
+from trial import (
+    COMMAND,
+    LONG_SLOTS,
+    SLOTS,
+    WARM_UP_STEPS,
+    Figures,
+    Trial,
+    main,
+    submit_calls,
+    submit_while_idle,
+    verify,
+)
 
 import tockd
 
@@ -25,13 +37,35 @@ def shell(trial: Trial) -> Figures:
         return drain_commands(trial)
 
 
+def mixed(trial: Trial) -> Figures:
+    with serving(trial, "--slots", str(LONG_SLOTS)), tockd.connect() as client:
+        return _drain_paused_queue(trial, client, lambda count: sometimes_long.map(range(count)))
+
+
 def submit(trial: Trial) -> Figures:
+    calls = [list(map(trial.argument, items)) for items in submit_calls(trial.count)]
+    return _submit(trial, noop.map, calls)
+
+
+def single(trial: Trial) -> Figures:
+    return _submit(trial, noop.submit, list(map(trial.argument, range(trial.count))))
+
+
+def latency(trial: Trial) -> Figures:
+    with serving(trial):
+        stamp.submit(0).result()
+        runs = []
+        submitted = submit_while_idle(trial, lambda item: runs.append(stamp.submit(trial.argument(item))))
+        return trial.median_delay(submitted, [run.result()[0] for run in runs])
+
+
+def _submit(trial: Trial, call: Callable[[Any], object], arguments: list[Any]) -> Figures:
     with serving(trial):
         command("queue", "pause", "default")
         noop.submit(0)  # connects, as PgQueuer has before its clock starts
         started = time.perf_counter()
-        for items in submit_calls(trial.count):
-            noop.map(items)
+        for argument in arguments:
+            call(argument)
         seconds = time.perf_counter() - started
         verify("runs waiting", tockd.connect().count(state="waiting"), 1 + trial.count)
     return trial.rate(seconds)
@@ -48,8 +82,9 @@ def fanout(trial: Trial) -> Figures:
 
 
 def drain_functions(trial: Trial) -> Figures:
+    arguments = list(map(trial.argument, range(max(trial.count, WARM_UP_RUNS))))
     with tockd.connect() as client:
-        return _drain_paused_queue(trial, client, lambda count: noop.options(client=client).map(range(count)))
+        return _drain_paused_queue(trial, client, lambda count: noop.options(client=client).map(arguments[:count]))
 
 
 def drain_commands(trial: Trial) -> Figures:
@@ -85,4 +120,4 @@ def _drain_paused_queue(trial: Trial, client: tockd.Client, submit_runs: Callabl
 
 
 if __name__ == "__main__":
-    main(drain, shell, submit, chain, fanout)
+    main(drain, mixed, shell, submit, single, latency, chain, fanout)
