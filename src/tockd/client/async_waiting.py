@@ -19,18 +19,18 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_THREADS = 16
+# Threads are made only as they are needed. Each idle consumer keeps one, so that the scheduler can wake it.
+_THREADS = {"calls": 16, "waits": 16, "consumers": 256}
 # So many waits each have a request of their own, which is answered the moment that the run ends. The rest share one.
 _MOST_OWN_REQUESTS = 4
 _OWN_SECONDS = 0.5
-_LOOK_SECONDS = 0.1  # for a consumer with no request of its own
 _SHARED_SECONDS, _SHARED_SECONDS_FOR_RUN = 0.05, 0.00002
 
 
 @functools.cache
 def _threads(process: int, purpose: str) -> ThreadPoolExecutor:
     """By process, as a forked child has none of its parent's threads. By purpose, so that waits hold up no submit."""
-    return ThreadPoolExecutor(_THREADS, f"tockd-{purpose}")
+    return ThreadPoolExecutor(_THREADS[purpose], f"tockd-{purpose}")
 
 
 async def off_the_loop(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -76,9 +76,12 @@ class Waits:
 
     async def for_message(self, queue: str, timeout: float | None) -> bool:
         """False if none became ready in time."""
+        ask = functools.partial(self._transport.call, "message.wait", {"queue": queue, "seconds": _OWN_SECONDS})
+        run = asyncio.get_running_loop().run_in_executor
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await self._here().for_message(queue)
+                while not (await run(_threads(os.getpid(), "consumers"), ask))["ready"]:
+                    pass
                 return True
         return False
 
@@ -121,18 +124,6 @@ class _OfLoop:
             await ended
         finally:
             del self._waiters[ended]
-
-    async def for_message(self, queue: str) -> None:
-        ask = functools.partial(_on_waiting_thread, self._transport.call, "message.wait")
-        while True:
-            is_own = self._own_requests < _MOST_OWN_REQUESTS
-            self._own_requests += is_own
-            try:
-                if (await ask({"queue": queue, "seconds": _OWN_SECONDS if is_own else 0}))["ready"]:
-                    return
-            finally:
-                self._own_requests -= is_own
-            await asyncio.sleep(0 if is_own else _LOOK_SECONDS)
 
     async def _ask(self, ids: list[int] | None, seconds: float) -> Any:
         return await _on_waiting_thread(self.ask, ids, seconds)
