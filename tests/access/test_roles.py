@@ -17,6 +17,7 @@ ADDS = {
         token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch
         job.select run.select""",
     "operator": """batch.close batch.rerun job.backfill job.pause job.trigger message.ack message.ack_many
+        message.edit message.reserve
         message.extend message.fail message.give_back message.lease message.publish message.replay message.wait
         queue.set run.approve run.cancel run.edit run.hold run.mark run.release run.rerun run.resume run.share
         run.revise
@@ -142,5 +143,7 @@ def test_every_change_is_on_record_with_who_and_from_where(sqlite_team, tmp_path
     change("message.give_back", deliveries=[{"id": three}])
     change("message.fail", id=four, retry=False)
     change("message.replay", ids=[four])
+    change("message.edit", id=four, priority=1)
+    change("message.reserve")
     done.add("node.forget")  # it needs a second node: see the tests of the cluster
     assert done == {name for name, one in OPERATIONS.items() if one.access is not Access.READ} - {*ONLY_READ.split()}
