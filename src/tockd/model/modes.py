@@ -15,8 +15,8 @@ from tockd.model.identity import Identity
 class Right(IntEnum):
     NONE = 0
     READ = 1
-    OPERATE = 2  # trigger, pause, cancel, rerun and the like; set or remove a variable
-    CHANGE = 3  # replace or remove a job; remove a run
+    OPERATE = 2  # trigger, pause, cancel, rerun and the like; set a variable
+    CHANGE = 3  # replace or remove a job; remove a run or a variable
 
 
 def mode_of(group: Right, others: Right) -> int:

@@ -37,6 +37,8 @@ def validate(shape: type[ShapeT], data: Any, context: object = None) -> ShapeT:
         return shape.model_validate(data, context=context)
     except ValidationError as error:
         raise Invalid.listing([_problem(shape, detail) for detail in error.errors()[:MAX_PROBLEMS]]) from None
+    except UnicodeEncodeError as error:  # pydantic cannot carry a message that quotes such a value
+        raise Invalid(error.object.encode(errors="backslashreplace").decode()[:1000]) from None
 
 
 def _problem(shape: type[BaseModel], detail: ErrorDetails) -> tuple[tuple[str | int, ...], str]:

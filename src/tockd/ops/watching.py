@@ -70,14 +70,11 @@ def record(tx: Transaction, request: Record) -> Any:
     definition = tx.definition(job.definition)
     if job.paused or request.watches != list(definition.job.watch):
         raise Conflict(f'"{job.name}" has been paused, or its watches have changed')
-    overtaken, changed = [], 0
+    overtaken = []
     for change in request.changes:
-        if (stored := watches.version_of(tx.db, job.id, change.path)) != change.was:
+        if (stored := watches.version_of(tx.db, job.id, change.path)) != change.was or job.paused:  # by `once`
             overtaken.append((change.path, stored))
             continue
-        if job.paused:  # by `once`; the rest stay unseen
-            break
-        changed += 1
         if change.version:
             watches.save(tx.db, job.id, change.path, change.version)
         else:
@@ -90,7 +87,7 @@ def record(tx: Transaction, request: Record) -> Any:
             folder, name = os.path.split(change.path)
             if any(watch.once and watch.covers(folder) and watch.matches(name) for watch in request.watches):
                 _pause_after_its_file(tx, job)
-    if changed:
+    if changed := len(request.changes) - len(overtaken):
         tx.record("job.files_seen", job=job.name, files=changed)
     return overtaken
 
