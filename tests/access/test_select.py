@@ -31,6 +31,7 @@ def test_a_selection_filters_sorts_and_pages_what_the_caller_may_see(team):
     assert ids(order=[{"holds": {"field": "id", "value": ten}}]) == [nine, odd, bare, ten]
     assert sorted(ids(order=[{}])) == ids()
     assert {ada("run.select", queue="q", limit=n, offset=m)["total"] for n in (0, 2, 9) for m in (0, 3, 7)} == {4}
+    assert ada("run.select", queue="q", limit=2, count=False)["total"] == 2
     assert ada("run.select", ids=[nine], fields=["state", "meta"])["rows"] == [["held", metas[1]]]
     assert ada("run.select", ids=[ada.ran(shell="echo hello")["id"]], log_bytes=4)["rows"][0][1] == "hell"
     for where in ({"field": "meta.a'b"}, {"field": "definition"}, {"field": "id", "value": "1"}, {"field": "id.x"}):

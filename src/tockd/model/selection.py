@@ -71,6 +71,7 @@ class Selection(Shape):
     fields: Annotated[list[Name], Field(min_length=1, max_length=60)] = Field(default_factory=lambda: ["id"])
     offset: RunId = 0
     limit: Annotated[int, Field(ge=0, le=MAX_ROWS)] = 50
+    count: bool = True  # false saves a second pass, and `total` then counts only to the end of the page
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:

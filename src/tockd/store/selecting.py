@@ -14,8 +14,7 @@ from tockd.wire.framing import to_json
 _KEYS = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*){0,5}", re.ASCII)
 _STARTS_OF_NUMBERS = ", ".join(f"'{letter}'" for letter in "-0123456789")
 # PostgreSQL refuses JSON that holds a NUL or half a surrogate pair, and one such row would fail every selection.
-_BEFORE_JSON = "/* postgres: regexp_replace( */"
-_AFTER_JSON = r"/* postgres: , '(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\u0000|\\ud[89a-f]..', '\1', 'g')::jsonb */"
+_UNREADABLE = r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\u0000|\\ud[89a-f].."
 
 
 class Table(NamedTuple):
@@ -36,7 +35,9 @@ def _columns(names: str) -> dict[str, str]:
 
 
 def _json(sql: str) -> str:
-    return f"{_BEFORE_JSON} {sql} {_AFTER_JSON}"
+    shortcut = rf"WHEN strpos({sql}, '\u') = 0 THEN {sql}" if sql.isidentifier() else "WHEN false THEN ''"
+    before, after = f"CASE {shortcut} ELSE regexp_replace(", rf", '{_UNREADABLE}', '\1', 'g') END::jsonb"
+    return f"/* postgres: {before} */ {sql} /* postgres: {after} */"
 
 
 _NUMBERS = "id revision created_at"
@@ -79,7 +80,7 @@ def select(
     keys = ", ".join([*(_key(table, order, in_order) for order in wanted.order), "id + 0"])
     sql = f"SELECT {', '.join(map(table.sql_of, fields))} {source} ORDER BY {keys} LIMIT ? OFFSET ?"
     rows = db.rows(sql, *values, *in_order, wanted.limit, wanted.offset) if wanted.limit else []
-    if len(rows) < wanted.limit and (rows or not wanted.offset):
+    if not wanted.count or (len(rows) < wanted.limit and (rows or not wanted.offset)):
         return rows, wanted.offset + len(rows)
     return rows, db.value(f"SELECT count(*) {source}", *values)
 
