@@ -88,7 +88,8 @@ class _Program:
     def word(self, text: str, name: str, home: bool = True, codes: bool = True) -> str:
         """How to spell `text` with its variables, commands and codes expanded."""
         if not any(sign in text for sign in "$`%~"):
-            return self.value(text)
+            self.lines.append(f"tockd_{name}={self.value(text)}")
+            return f'"$tockd_{name}"'
         user = text[1:].partition("/")[0]
         is_home = home and text[0] == "~" and user.isascii() and all(one.isalnum() or one in "._-" for one in user)
         self.lines.append(f"tockd_word=~{user}" if is_home else "tockd_word=")

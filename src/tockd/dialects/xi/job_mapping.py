@@ -6,7 +6,7 @@ from tockd.dialects.xi import exits, job_launch, job_times, job_variables
 from tockd.dialects.xi.exits import Refusal
 from tockd.dialects.xi.job_settings import USUAL
 from tockd.dialects.xi.site_names import interpreters, own_name
-from tockd.wire.errors import Invalid, NotFound, did_you_mean
+from tockd.wire.errors import Invalid, NotFound
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def complete(scheduler: Transport, settings: Settings, terms: dict[str, Any], ne
     """Checks what the settings name, and fills in what follows from that. Returns the interpreter."""
     known, name = interpreters(scheduler), settings["interpreter"]
     if name not in known:
-        raise Invalid(f'there is no interpreter "{name}"{did_you_mean(name, known) or "; btcichange -A adds one"}')
+        raise Invalid(f'there is no interpreter "{name}"; btcilist shows them, and btcichange -A adds one')
     for variable in new_names:
         try:
             scheduler.call("variable.get", {"name": own_name(variable)})
