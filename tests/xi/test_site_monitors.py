@@ -20,7 +20,14 @@ def test_monitors_are_stored_outlast_a_restart_and_pass_names_as_data(sqlite_sit
     for _ in range(2):
         xi("btfilemon", "-d", "-D", inbox, "-p", "*.go,*.start", "-A", "-R", "-X", script)
     xi("btfilemon", "-dD", inbox, "-s", "old.go", "-e", "-G", "1", "-S", "-X", script)
-    xi("btfilemon", "-drD", inbox, "-c", f"echo '%f left' %d >> {site.folder}/by-command")
+    xi(
+        "btfilemon",
+        "-drD",
+        inbox,
+        "-c",
+        "echo '%f left' %d >> $LOG",
+        env=os.environ | {"LOG": f"{site.folder}/by-command"},
+    )
     for words, status in (("-d", 2), ("-dX absent", 19), ("-dD absent -c:", 5), ("-dRLc:", 2), ("-dG x -c:", 2)):
         xi("btfilemon", *words.split(), status=status)
     (settled,) = eventually(lambda: site.lines("by-script"))

@@ -38,6 +38,7 @@ class Apply(Shape):
     project: Name | None = None
     prune: bool = False  # removes the project's jobs that are not among these
     dry_run: bool = False
+    environment: dict[Text, Text] | None = None  # for their runs; it is stored sealed
     _definitions: dict[str, Definition] = PrivateAttr()
 
     @model_validator(mode="after")
@@ -65,6 +66,7 @@ def apply(tx: Transaction, request: Apply) -> Any:
 
 def _apply(tx: Transaction, request: Apply) -> list[dict[str, Any]]:
     definitions, changes = request._definitions, []
+    sealed = tx.site.sealer.seal(to_json(request.environment)) if request.environment else None
     for given, (name, definition) in zip(request.jobs, definitions.items(), strict=True):
         job = jobs.find(tx.db, name)
         if job and not reach(tx, job, f'the job "{name}"', Right.CHANGE):
@@ -73,9 +75,10 @@ def _apply(tx: Transaction, request: Apply) -> list[dict[str, Any]]:
         if job and request.project and job.project not in (None, request.project):
             raise Conflict(f'"{name}" belongs to the project "{job.project}"; rename one, or remove that one first')
         old = tx.definition(job.definition) if job else None
-        change = "created" if old is None else "unchanged" if old.body == definition.body else "updated"
+        is_same = old and old.body == definition.body and sealed in (None, old.sealed_environment)
+        change = "created" if old is None else "unchanged" if is_same else "updated"
         if job is None or change == "updated":
-            job = store_job(tx, name, job, definition)
+            job = store_job(tx, name, job, definition, sealed)
             tx.record(f"job.{change}", job=name, version=job.version)
         _share_as_written(tx, job, definition, is_rewritten=change == "updated")
         if change == "unchanged" and request.project not in (None, job.project):

@@ -87,7 +87,7 @@ def remove_job(tx: Transaction, job: StoredJob) -> None:
     job_dates.set_leaders(tx.db, job.name, ())
     watches.forget_job(tx.db, job.id)
     sharing.note_removal(tx.db, "job", job.name, Sharing.of(job), tx.now)
-    tx.record("job.removed", job=job.name)
+    tx.record("job.removed", job=job.name, id=job.id)
 
 
 def refuse_stranded_followers(tx: Transaction, removed: str) -> None:

@@ -116,7 +116,8 @@ def _store(scheduler: Transport, job: dict[str, Any], suffix: str) -> dict[str, 
     name = f"{_PREFIX}{hashlib.sha256(asked.encode()).hexdigest()[:10]}{suffix}"
     if any(old["name"] == name and old["paused"] for old in _monitors(scheduler)):
         _remove(scheduler, name)
-    scheduler.call("job.apply", {"jobs": [{"job": {"name": name, **job}}], "origin": {"literal": True}})
+    request = {"jobs": [{"job": {"name": name, **job}}], "origin": {"literal": True}, "environment": dict(os.environ)}
+    scheduler.call("job.apply", request)
     stored: dict[str, Any] = scheduler.call("job.show", {"name": name})
     return stored
 
