@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 from tockd.cli.command import Command, given, note
 from tockd.dialects.foreign import KINDS, translate
@@ -32,4 +33,5 @@ def _import(kind: str, command: Command) -> None:
     mappings = [anchor_paths(job.data, os.path.abspath(job.path.parent)) for job in jobs]
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     texts = (as_yaml(mapping, job.comment) for mapping, job in zip(mappings, jobs, strict=True))
-    command.show(mappings, lambda: "---\n".join(texts).removesuffix("\n"))
+    writer = KINDS[kind].writer
+    command.show(mappings, lambda: (resolve_name(writer)(jobs) if writer else "---\n".join(texts)).removesuffix("\n"))

@@ -30,6 +30,7 @@ class Kind:
     summary: str
     # From an option of `tockd import KIND` to the arguments of argparse's add_argument.
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    writer: str | None = None  # makes one text of all the jobs, in place of a document for each
 
 
 KINDS = {
@@ -40,6 +41,7 @@ KINDS = {
             "--system": {"action": "store_true", "help": "each line names a user, as in /etc/crontab"},
             "--user": {"metavar": "ACCOUNT", "help": "the account whose own crontab it is"},
         },
+        writer="tockd.dialects.crontab.writing:as_file",
     ),
     "schedule-xml": Kind("tockd.dialects.schedule_xml.schedule:translate", "an XML <schedule>"),
     "ubq": Kind("tockd.dialects.ubq.schedulers:translate", "ubq's _schedulers.json"),

@@ -63,6 +63,8 @@ def parse_xml(data: bytes | str, source: str = "XML") -> Element:
         raise XmlError(source, 0, f"the XML is larger than the limit of {MAX_BYTES // 2**20} MB")
     text = (data if isinstance(data, str) else _decode(data, source)).replace("\r\n", "\n").replace("\r", "\n")
     body = text.lstrip("\ufeff \t\n")  # XML allows nothing before its declaration, but people paste blank lines there
+    if not body:
+        raise XmlError(source, 1, "it is empty")
     return _Reader(source, text.count("\n", 0, len(text) - len(body))).read(body.encode(errors="surrogatepass"))
 
 

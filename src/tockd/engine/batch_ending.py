@@ -9,9 +9,11 @@ from tockd.engine.rights import job_for
 from tockd.engine.schedules import run_of
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
+from tockd.model.definition import Definition
 from tockd.model.modes import Right
 from tockd.model.notes import error_note
 from tockd.model.run import Run
+from tockd.model.starting_from import starting_from
 from tockd.model.states import CANCELLED, FINAL, SUCCEEDED, WAITING
 from tockd.store import batches, line, runs
 from tockd.store.batches import CLOSED, DRAFT, ENDED, FLUSHING, Batch
@@ -96,7 +98,7 @@ def _end(tx: Transaction, batch: Batch, earlier: Run | None) -> None:
     batch.counts = to_json(batches.count_members(tx.db, batch.id))
     if batch.report_to:
         try:
-            report = _given_the_report(report_draft(tx, batch.owner, batch.report_to), batch, earlier)
+            report = _given_the_report(_report_draft(tx, batch, batch.report_to), batch, earlier)
             batch.report_id = create(tx, report)[0]
         except Invalid as error:
             note_on_batch(tx, batch, error_note("no_report", f"the report could not be made: {error}"))
@@ -108,7 +110,13 @@ def _end(tx: Transaction, batch: Batch, earlier: Run | None) -> None:
             let_members_start(tx, next_id)
 
 
-def report_draft(tx: Transaction, owner: str, name: str) -> Run:
+def _report_draft(tx: Transaction, batch: Batch, name: str) -> Run:
     """Whatever its job's `overlap`, a report is never skipped or replaced: it waits."""
-    job = job_for(tx, owner, name, Right.OPERATE)
-    return run_of(tx, job, tx.definition(job.definition), {}, tx.now)
+    job = job_for(tx, batch.owner, name, Right.OPERATE)
+    definition = whole = tx.definition(job.definition)
+    if batch.report_from:
+        definition = Definition(starting_from(whole.mapping, whole.plan, batch.report_from), whole.origin)
+        tx.site.catalogue.store(tx.db, definition, whole.sealed_environment)
+    run = run_of(tx, job, definition, {}, tx.now)
+    run.priority = batch.report_priority or run.priority
+    return run

@@ -14,6 +14,8 @@ from tockd.store.batches import CLOSED, DRAFT, OPEN, Batch
 from tockd.timing.instants import SECOND
 from tockd.wire.errors import Conflict
 
+_ABOVE_ANY_PRIORITY = 1_000_001
+
 
 def places_for(tx: Transaction, like: Run, count: int) -> Iterator[tuple[int | None, int]]:
     """The batches that so many new runs join, with how many go into each."""
@@ -39,6 +41,8 @@ def _open(tx: Transaction, first: Run, series: str, definition: Definition, sett
     batch = Batch(tx.db.new_ids(1)[0], first.name or "", OPEN, first.owner, tx.now, job=first.job, series=series)
     batch.owner_group, batch.mode = first.owner_group, first.mode
     batch.parallel, batch.report_to = settings.parallel, settings.report_to
+    if report := settings.report:
+        batch.report_from, batch.report_priority = report.from_, _ABOVE_ANY_PRIORITY if report.first else None
     batch.capacity = 1 if definition.origin.source else settings.size  # `tockd run` has no second member to wait for
     batch.closes_at, tx.timers_changed = tx.now + round(settings.max_wait * SECOND), True
     if settings.flush:

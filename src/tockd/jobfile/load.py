@@ -50,7 +50,8 @@ def load_jobs(
     errors: list[Invalid] = []
 
     def sources() -> Iterator[tuple[Sequence[_Source], str | None]]:
-        for file in (files := list(_job_files(paths, errors))):
+        files = list(_job_files(paths, []))
+        for file in _job_files(paths, errors):  # again, so that a folder's fault is told in its turn
             try:
                 if (translated := foreign(file, files) if foreign else None) is None:
                     yield _job_documents(file), _deployed(file, paths, root)

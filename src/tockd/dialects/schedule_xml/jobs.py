@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tockd.dialects.schedule_xml.actions import command_step, script_step, sql_step, submit_step
-from tockd.dialects.schedule_xml.prereqs import fewest, gate_of, has_failed
+from tockd.dialects.schedule_xml.prereqs import any_has_failed, fewest, gate_of
 from tockd.dialects.schedule_xml.steps import HERE, Step, around, in_order, nothing
 from tockd.dialects.schedule_xml.surroundings import Report, Surroundings
 from tockd.dialects.schedule_xml.tags import Rows
@@ -62,7 +62,7 @@ def gated(step: Step, gates: list[Step], name: str, otherwise_fail: bool) -> tup
 
 def _failure_of_any(name: str, jobs: list[Step]) -> Step:
     """With mustcomplete="no" the nested jobs all get their turn, and then the job that holds them fails."""
-    failed = " or ".join(has_failed(job["name"]) for job in jobs)
+    failed = any_has_failed([job["name"] for job in jobs])
     return {"name": f"{name}.result", "when": failed, "shell": 'echo "a nested job has failed"; exit 1'}
 
 

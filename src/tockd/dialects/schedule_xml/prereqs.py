@@ -40,8 +40,9 @@ def fewest(gates: list[Step]) -> list[Step]:
     return joined
 
 
-def has_failed(job: str) -> str:
-    return f'steps[{quoted(job)}].state in ["failed", "aborted"]'
+def any_has_failed(jobs: list[str]) -> str:
+    states, bad = ", ".join(f"steps[{quoted(job)}].state" for job in jobs), '["failed", "aborted"]'
+    return f"{states} in {bad}" if len(jobs) == 1 else f'[{states}] | select("in", {bad}) | list | length > 0'
 
 
 def _result_is(prereq: Element, where: Surroundings) -> str:
@@ -51,7 +52,7 @@ def _result_is(prereq: Element, where: Surroundings) -> str:
     bypassed = [f'steps[{quoted(step)}].reason == "when"' for step in known[job]]
     match choice(prereq, "result", ("success", "failure", "bypassed"), "success"):
         case "failure":
-            return has_failed(job)
+            return any_has_failed([job])
         case "bypassed":
             return " or ".join(bypassed) or "false"
     succeeded = f'steps[{quoted(job)}].state == "succeeded"'
