@@ -92,7 +92,7 @@ def _delivery(tx: Transaction, hook: Hook, of: Definition, run: Run | None, shar
 
 def _told(tx: Transaction, happening: Happening, event: str) -> dict[str, Any]:
     run, name = happening.run, happening.name
-    title = f"{name} {_TITLES.get(event, event)}"
+    title = f"{name} {_TITLES.get(event, event.replace('_', ' '))}"
     lines = [f"{title}, for {happening.date}, on {tx.site.node}."]
     told: dict[str, Any] = {
         "event": event,
@@ -105,7 +105,7 @@ def _told(tx: Transaction, happening: Happening, event: str) -> dict[str, Any]:
         fields = {key: getattr(run, key) for key in ("id", "state", "reason", "exit_code", "signal", "attempt")}
         times = {key: getattr(run, key) and to_rfc3339(getattr(run, key)) for key in _TIMES}
         told["run"] = fields | times | {"error": run.error and run.error[-_LONGEST_ERROR:]}
-        lines += filter(None, (_cause(tx, run) if event == "failed" else happening.remark,))
+        lines += filter(None, (_cause(tx, run) if event in ("failed", "timed_out") else happening.remark,))
         lines.append(f"See: tockd show {run.id}; tockd logs {run.id}")
     else:
         lines += filter(None, (happening.remark, f"See: tockd why {name}"))

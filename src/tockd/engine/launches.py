@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tockd.engine.accounts import account_for, give, new_step_folder
+from tockd.engine.delegates import delegate_fields, is_delegate
 from tockd.engine.requests import request_for, with_secrets
 from tockd.engine.scope import Scope
 from tockd.engine.site import Site
@@ -47,6 +48,10 @@ class Launch(NamedTuple):
 
 def launch_for(tx: Transaction, run: Run, definition: Definition, node: Node) -> Launch:
     """Raises an `Error` if a template cannot be filled, or a setting or secret is missing."""
+    if is_delegate(node):
+        fields = delegate_fields(tx.site, node, _environment(tx.site, None, None))
+        # A flavour that no account's name can be.
+        return Launch(":delegate", fields, {}, to_json(Scope(tx, run, node).fill(node.work)))
     account = account_for(tx, run)
     if node.settings.account:
         account = _named_account(tx.site, node.settings.account, account)
@@ -114,6 +119,7 @@ def _launch(tx: Transaction, definition: Definition, node: Node, scope: Scope, a
     inherited = _named_interpreter(site, definition, settings.interpreter)
     if node.action in ("shell", "script", "exec"):
         fields |= _command(node, scope, inherited)
+        fields["argv"] = [*(definition.job.wrapper or ()), *fields["argv"]]
     else:
         if node.action == "python":
             own = inherited if node.step.interpreter else _if_python(inherited)

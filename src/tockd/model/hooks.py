@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from tockd.model.fields import FilledText, Shape, as_list
 from tockd.model.problems import Misplaced
 
-Event = Literal["started", "succeeded", "failed", "recovered", "late", "missed", "stranded"]
+Event = Literal["started", "succeeded", "failed", "timed_out", "recovered", "late", "missed", "stranded"]
 
 HOOK_QUEUE = "hooks"
 _KINDS = ("http", "mail", "shell", "notify", "terminal", "trigger")
