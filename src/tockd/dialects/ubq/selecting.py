@@ -65,6 +65,7 @@ def select(call: Call, entity: Entity, query: Query) -> dict[str, Any]:
         "order": _order(entity, query.orderList),
         "offset": options.start,
         "limit": options.limit or MAX_ROWS,
+        "count": options.totalRequired or not options.limit,
         **_scope(entity, query),
     }
     found = call(entity.operation, selection)
