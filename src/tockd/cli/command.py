@@ -55,7 +55,8 @@ class Command(argparse.ArgumentParser):
         word = self.argv[0] if named else next(iter(choices))
         if not named and {"-h", "--help"}.intersection(self.argv):
             print(f"usage: {self.prog} {{{','.join(choices)}}} ...\n")
-            print("\n".join(f"  {name:9}{choice.__doc__}" for name, choice in choices.items()))
+            width = max(map(len, choices)) + 2
+            print("\n".join(f"  {name:{width}}{choice.__doc__}" for name, choice in choices.items()))
             return 0
         if word not in choices:
             raise Invalid(f'{self.name} wants one of {", ".join(choices)}; got "{word}"{did_you_mean(word, choices)}')

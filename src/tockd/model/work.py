@@ -111,13 +111,13 @@ def _arguments(words: list[str], node: Node, keys: Keys, slots: Slots) -> list[A
     for index in (index for index, word in enumerate(argv) if isinstance(word, Slot)):
         if index == 0:
             slots.problems.append(((*keys, 0), "a program is never a template"))
-        elif _is_code(words, index):
+        elif is_code(words, index):
             advice = 'this argument is code, so it is never a template; pass the value in "env" or a later argument'
             slots.problems.append(((*keys, index), advice))
     return argv
 
 
-def _is_code(words: list[str], index: int) -> bool:
+def is_code(words: list[str], index: int) -> bool:
     before = words[index - 2] if index > 1 and words[index - 1] == "--" else words[index - 1]
     joined = words[index].partition("=")[0]
     return any(

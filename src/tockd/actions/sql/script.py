@@ -56,7 +56,7 @@ def split(script: str, dialect: str) -> list[Statement]:
     script = script.removeprefix("\ufeff")
     statements: list[Statement] = []
     line, counted = 1, 0
-    for number, tokens in enumerate(_group(_tokens(script, dialect), dialect), 1):
+    for number, tokens in enumerate(_group(tokens_of(script, dialect), dialect), 1):
         line += script.count("\n", counted, tokens[0].start)
         counted = tokens[0].start
         words = [token.text for token in tokens if token.kind == "word"]
@@ -83,7 +83,7 @@ def _token_pattern(dialect: str) -> re.Pattern[str]:
     )
 
 
-def _tokens(script: str, dialect: str) -> Iterator[_Token]:
+def tokens_of(script: str, dialect: str) -> Iterator[_Token]:
     """Everything but blanks and comments."""
     pattern = _token_pattern(dialect)
     position = 0

@@ -4,7 +4,7 @@ import os
 import re
 from itertools import dropwhile
 
-from tockd.model.work import _is_code as is_code
+from tockd.model.work import is_code
 
 _WRAPPERS = ("sudo", "env", "exec", "nohup", "nice", "command", "builtin")
 _SHELL_OR_PYTHON = re.compile(r"(ba|da|k|z)?sh|python[\d.]*|perl|ruby|php")

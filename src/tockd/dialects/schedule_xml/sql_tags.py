@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tockd.actions.sql.script import _tokens as tokens_of
+from tockd.actions.sql.script import tokens_of
 from tockd.dialects.schedule_xml.tags import Lookup, Piece, TagError, Tags, Use, Value, filled, quoted
 from tockd.wire.failure import ActionFailed
 
