@@ -85,6 +85,7 @@ def _store(tx: Transaction, request: Change, old: StoredJob | Run, given: Defini
         old_schedule = [schedule.key for schedule in tx.definition(old.definition).job.schedule]
         job = store_numbered(tx, old.id, old, given, sealed, hold=False)
         if old_schedule != [schedule.key for schedule in given.job.schedule]:
+            job.last_at = work.last_instant(tx.db, job.id)  # it may have been advanced beyond its new start
             skip_backlog(tx, [run for run in _unfinished(tx, job) if run.scheduled_at], "missed")
     else:
         is_stopped = old.state == HELD or old.state in FINAL

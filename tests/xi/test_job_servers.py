@@ -1,0 +1,53 @@
+"""Jobs for another server, other users' jobs, and numbers across a restore."""
+
+import os
+
+from harness import ScratchSite
+from xi.job_kit import btr, ended, in_utc, shown  # noqa: F401
+from xi.site_kit import own_defaults, xi  # noqa: F401
+
+
+def test_another_server_and_another_user(site, tmp_path, monkeypatch):
+    scheduler = site.serve("--listen", "127.0.0.1:0", "--node", "alpha")
+    url, token = (
+        site.client.call("site.status")["url"],
+        site.client.call("token.create", {"name": "bo", "role": "author"}),
+    )
+    servers = f"servers:\n  far: {{url: '{url}', token: '{token['token']}'}}\n"
+    site.write("user/.config/tockd/client.yaml", servers).chmod(0o600)
+    monkeypatch.setenv("PRIVATE", "mine")
+    theirs = btr("-Q", "far", "-D", "/", "-a", "$PRIVATE", script='[ -z "$1" ]')
+    carried = btr("-Q", "far", "-E", "-D", "/", script='[ "$PRIVATE" = mine ]', command="rbtr")
+    assert [ended(site, number, "%U %P") for number in (theirs, carried)] == ["bo Done", "bo Done"]
+    xi("btjstat", "-s", "Done", f"far:{theirs}")
+    assert ("PRIVATE=mine" in shown(f"far:{carried}", "%E"), shown(carried, "%E")) == (True, "")
+    assert "is past" in xi("btr", "-Q", "far", "-T", "01/01/01,00:00", status=2)
+    xi("btr", "-Q", "far", "-u", "root", status=16)
+    xi("rbtr", status=2)
+
+    hidden, readable, operable = (btr("-C", "-r", "Days:1", "-M", mode) for mode in ("O:S", "O:R", "GO:RWK"))
+    xi("btjstat", f"far:{hidden}", status=13)
+    xi("btjchange", "-N", f"far:{readable}", status=3)
+    xi("btjchange", "-N", f"far:{operable}")
+    assert "owner" in xi("btjchange", "-I", "|true", f"far:{operable}", status=3)
+    xi("btjdel", f"far:{operable}", status=3)
+    as_bo = os.environ | {"TOCKD_SERVER": url, "TOCKD_TOKEN": token["token"]}
+    assert xi("btjlist", "-F", "%N", env=as_bo).split() == list(map(str, (theirs, carried, readable, operable)))
+
+    def node_of(number):
+        return site.client.call("work.show", {"id": number})["definition"].get("node")
+
+    xi("btjchange", "-G", "-u", "bo", hidden)
+    assert (node_of(readable), node_of(hidden), shown(hidden, "%U")) == ("alpha" if site.url else None, None, "bo")
+
+    listing = xi("btjlist", "-F", "%N|%U|%P|%r")
+    site.tockd("backup", tmp_path / "copy")
+    scheduler.kill()
+    (tmp_path / "second").mkdir()
+    with ScratchSite(tmp_path / "second", None, monkeypatch) as second:
+        (second.home).mkdir(mode=0o700)
+        (second.home / "key").write_bytes((site.home / "key").read_bytes())
+        (second.home / "key").chmod(0o600)
+        second.tockd("restore", tmp_path / "copy")
+        second.serve()
+        assert xi("btjlist", "-F", "%N|%U|%P|%r") == listing
