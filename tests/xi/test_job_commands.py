@@ -113,7 +113,8 @@ def test_outcomes_and_assignments(up):
     assert (shown(second), value(up, "count")) == ("Canc", 15)
 
     for assignment, fault in (("label+=1", 'the text "text"'), ("count/=0", "by zero")):
-        assert ended(up, number := btr("-f", "N", "-s", assignment)) == "Err"
+        number = btr("-f", "N", "-s", assignment)
+        assert ended(up, number) == "Err"
         assert fault in up.client.call("run.show", {"id": number})["error"]
     # The constant's type picks the comparison.
     assert (
