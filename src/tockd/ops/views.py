@@ -67,9 +67,42 @@ def part_of(run: Run) -> str | None:
 
 
 def full_view(tx: Transaction, run: Run) -> View:
+    return _Tree(tx).view(run) | _origin(tx, run)
+
+
+def own_view(tx: Transaction, run: Run) -> View:
+    """All but its steps."""
+    return _step_view(tx, run, tx.definition(run.definition).node(run.path)) | _origin(tx, run)
+
+
+def step_runs(tx: Transaction, group: Run, node: Node) -> list[tuple[Node, Run | None]]:
+    """Steps get their runs as they start, and new ones in each attempt of their group."""
+    latest = {step.path: step for step in runs.children(tx.db, group.id)}
+    return [
+        (child, None if mark in (flow.PENDING, flow.ELIGIBLE) and group.state not in FINAL else latest.get(child.path))
+        for child, mark in zip(node.children, _marks(group, node), strict=True)
+    ]
+
+
+def _marks(group: Run, node: Node) -> str:
+    fits = group.progress and len(group.progress) == len(node.children)
+    return group.progress if group.progress and fits else flow.PENDING * len(node.children)
+
+
+def _step_view(tx: Transaction, run: Run, node: Node) -> View:
+    view: View = run_view(run) | {"action": node.step.summary, "waiting_for": waiting_for(tx, run), "steps": []}
+    view |= {"attempts": _attempts(tx, run), "output": _parsed(run.output)}
+    if run.state == RUNNING and run.kind == "action":
+        view["progress"] = _progress_now(tx, run)
+    if node.role == "row":
+        view["row"] = run.seen.get("row")
+    return view
+
+
+def _origin(tx: Transaction, run: Run) -> View:
     definition = tx.definition(run.definition)
     folder = definition.node(run.path).settings.dirs[-1:]
-    return _Tree(tx).view(run) | {
+    return {
         "dir": folder[0] if folder and isinstance(folder[0], str) else None,
         "source": definition.origin.source,
         "context": definition.job.context,
@@ -94,14 +127,8 @@ class _Tree:
         self._rows_left = MAX_ROWS_SHOWN
 
     def view(self, run: Run) -> View:
-        tx = self._tx
-        node = tx.definition(run.definition).node(run.path)
-        view: View = run_view(run) | {"action": node.step.summary, "waiting_for": waiting_for(tx, run), "steps": []}
-        view |= {"attempts": _attempts(tx, run), "output": _parsed(run.output)}
-        if run.state == RUNNING and run.kind == "action":
-            view["progress"] = _progress_now(tx, run)
-        if node.role == "row":
-            view["row"] = run.seen.get("row")
+        node = self._tx.definition(run.definition).node(run.path)
+        view = _step_view(self._tx, run, node)
         if node.action == "loop":
             self._add_rows(view, run)
         elif node.children:
@@ -109,12 +136,8 @@ class _Tree:
         return view
 
     def _add_steps(self, view: View, run: Run, node: Node) -> None:
-        # Steps get their runs as they start, and new ones in each attempt of their group.
-        latest = {step.path: step for step in runs.children(self._tx.db, run.id)}
-        marks = run.progress if run.progress and len(run.progress) == len(node.children) else None
-        for child, mark in zip(node.children, marks or flow.PENDING * len(node.children), strict=True):
-            step = latest.get(child.path)
-            if mark in (flow.PENDING, flow.ELIGIBLE) and not (step and run.state in FINAL):
+        for (child, step), mark in zip(step_runs(self._tx, run, node), _marks(run, node), strict=True):
+            if not step and mark in (flow.PENDING, flow.ELIGIBLE):
                 view["steps"] += [] if run.state in FINAL else _coming_views(run, child)
             elif step and child.role == "step":
                 view["steps"].append(self.view(step))

@@ -1,6 +1,8 @@
 """Times, durations and sizes as a person reads them. These are the templates' filters."""
 
+import contextlib
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -9,6 +11,7 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
+_INSTANT = re.compile(r"\b2\d{3}-\d\d-\d\dT[\d:.]{8,15}Z")
 _NEAR_DAYS = {-1: "yesterday ", 0: "", 1: "tomorrow "}
 
 
@@ -31,9 +34,9 @@ def duration(seconds: float | None) -> str:
     return f"{whole} s"
 
 
-def clock(instant: str, now: datetime, seconds: bool = False) -> str:
+def clock(instant: str | float, now: datetime, seconds: bool = False) -> str:
     """In the zone of `now`, with as much of the date as is needed."""
-    local = datetime.fromisoformat(instant).astimezone(now.tzinfo)
+    local = datetime.fromtimestamp(seconds_of(instant) if isinstance(instant, str) else instant, now.tzinfo)
     day = _NEAR_DAYS.get((local.date() - now.date()).days)
     if day is None:
         day = f"{local.day} {local:%b}{'' if local.year == now.year else f' {local.year}'}, "
@@ -69,6 +72,14 @@ def _time(context: Context, instant: str, words: str) -> str:
     return Markup('<time datetime="{}" title="{}">{}</time>').format(instant, f"{local:%a %Y-%m-%d %H:%M:%S %Z}", words)
 
 
+@pass_context
+def local_times(context: Context, text: str) -> str:
+    """The operations' own sentences give instants in UTC."""
+    with contextlib.suppress(ValueError):  # a user's text that only looks like one
+        return _INSTANT.sub(lambda found: clock(found[0], context["visit"].now, seconds=True), text)
+    return text
+
+
 def size(count: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 999.5 or unit == "GB":
@@ -89,6 +100,8 @@ def as_text(value: Any, most: int = 20_000) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "when": when,
     "ago": ago,
+    "clock": clock,
+    "local_times": local_times,
     "took": took,
     "duration": duration,
     "size": size,

@@ -4,6 +4,8 @@
 addEventListener("DOMContentLoaded", () => {
   if (!document.querySelector('[data-live=""]')) return;
   const LEAST_REST = 700, REST_PER_WORK = 10, USUAL_SECONDS = 30, PATIENCE = 20000;
+  // Rows must not move under the pointer of someone who is choosing among them.
+  const KEPT = "dialog[open], [data-keep], input:not([type=hidden]), select, textarea, table:has(td.choose :checked)";
   const pulse = document.getElementById("pulse"), stale = document.getElementById("stale");
   let seq = document.body.dataset.seq, stream, timer, isFetching = false, hasNews = false, notBefore = 0;
   let freshAt = new Date();
@@ -18,8 +20,7 @@ addEventListener("DOMContentLoaded", () => {
       if (old.data !== fresh.data && !isSelected(old)) old.data = fresh.data;
       return;
     }
-    if (old.matches("dialog[open], [data-keep], input:not([type=hidden]), select, textarea")) return;
-    if (old.isEqualNode(fresh)) return;
+    if (old.matches(KEPT) || old.isEqualNode(fresh)) return;
     for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
       if (name === "open" || old.getAttribute(name) === fresh.getAttribute(name)) continue;
       if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));

@@ -1,0 +1,161 @@
+"""The site at a glance: what failed, what is late, what is at work and what comes next."""
+
+import contextlib
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tockd.engine.starting import APPROVAL
+from tockd.engine.timetables import timetable_of
+from tockd.engine.transaction import Transaction
+from tockd.model import flow
+from tockd.model.fields import Shape
+from tockd.model.run import Run
+from tockd.model.states import ABORTED, FAILED, FINAL, HELD, RUNNING, SUCCEEDED, WAITING, State
+from tockd.ops.access import visible
+from tockd.ops.outlining import precedence
+from tockd.ops.registry import operation
+from tockd.ops.sharing import sharing_view
+from tockd.ops.views import View, run_view, time_view, waiting_for
+from tockd.store import jobs, listings, outlines, runs, searching
+from tockd.store.connection import Access
+from tockd.store.jobs import StoredJob
+from tockd.timing.instants import SECOND, to_rfc3339
+from tockd.wire.errors import Invalid
+
+_HOUR = 3600 * SECOND
+_DAY = 24 * _HOUR
+_MOST_LISTED = 8
+_MOST_FAILURES = 200
+_MOST_LANES = 16
+_MOST_IN_LANE = 750
+MOST_COMING = 40
+
+
+class Window(Shape):
+    hours: Annotated[int, Field(ge=1, le=72)] = 12  # the lanes go this far back, and half as far ahead
+
+
+@operation("site.overview", "GET /overview", "viewer", Access.READ)
+def overview(tx: Transaction, request: Window) -> Any:
+    """`failed` has the last day's failures that no later run has made good, one for each job and date."""
+    start, end = tx.now - request.hours * _HOUR, tx.now + request.hours * _HOUR // 2
+    stored = {job.name: job for job in visible(tx, jobs.every(tx.db))}
+    failures, has_more = _failures(tx, stored)
+    late = [row for row in outlines.late_since(tx.db, to_rfc3339(tx.now - 3 * _DAY)[:10]) if row[0] in stored]
+    running = _newest(tx, _MOST_LISTED, RUNNING)
+    waiting = [*_newest(tx, _MOST_LISTED, HELD), *_newest(tx, _MOST_LISTED, WAITING)]
+    coming = sorted(
+        (job for job in stored.values() if job.next_at and not job.paused), key=lambda job: job.next_at or 0
+    )
+    recent = sorted(
+        (job for job in stored.values() if (job.last_at or 0) >= start), key=lambda job: -(job.last_at or 0)
+    )
+
+    known = [*(same[0] for same in failures), *running, *waiting, *_newest(tx, 50)]
+    pressing = [_lane_name(same[0]) for same in failures[:_MOST_LISTED]] + [row[0] for row in late[:_MOST_LISTED]]
+    pressing += [_lane_name(run) for run in running]
+    soon = [job.name for job in coming if (job.next_at or 0) < end]
+    lately = [job.name for job in recent] + [_lane_name(run) for run in known if (run.ended_at or tx.now) >= start]
+    names = list(dict.fromkeys([*pressing, *soon[: _MOST_LISTED // 2], *lately, *soon]))
+    return {
+        "start": time_view(start),
+        "end": time_view(end),
+        "counts": {
+            **{state: listings.count(tx.db, _filter(tx, state)) for state in (RUNNING, WAITING, HELD)},
+            "failed": len(failures), "late": len(late), "jobs": len(stored), "lanes": len(names),
+        },
+        "has_more_failures": has_more,
+        "failed": [_view(tx, same[0]) | {"times": len(same)} for same in failures[:_MOST_LISTED]],
+        "late": [{"job": job, "date": date, "since": time_view(at)} for job, date, at in late[:_MOST_LISTED]],
+        "running": [_view(tx, run) for run in running],
+        "waiting": [_view(tx, run) for run in waiting[:_MOST_LISTED]],
+        "next": [{"job": job.name, "at": time_view(job.next_at)} for job in coming[:_MOST_LISTED]],
+        "lanes": [_lane(tx, name, stored.get(name), known, late, start, end) for name in names[:_MOST_LANES]],
+    }
+
+
+def _filter(tx: Transaction, state: State | None = None, job: str | None = None) -> listings.Filter:
+    return listings.Filter(state, job, caller=tx.caller)
+
+
+def _newest(tx: Transaction, most: int, state: State | None = None, job: str | None = None) -> list[Run]:
+    return listings.newest(tx.db, _filter(tx, state, job), most)
+
+
+def _lane_name(run: Run) -> str:
+    return run.job or run.name or ""
+
+
+def _failures(tx: Transaction, stored: dict[str, StoredJob]) -> tuple[list[list[Run]], bool]:
+    since = searching.Search(ended_since=tx.now - _DAY)
+    found = [searching.search(tx.db, _filter(tx, state), since, _MOST_FAILURES)[0] for state in (FAILED, ABORTED)]
+    failed = {run.id: run for ids in found for run in runs.get_many(tx.db, ids)}
+    has_more = any(len(ids) == _MOST_FAILURES for ids in found)
+    # One job that fails all the time must not hide the others.
+    for job in [job for job in stored.values() if job.failures > 0 and has_more][:_MOST_FAILURES]:
+        latest = (run for state in (FAILED, ABORTED) for run in _newest(tx, 1, state, job.name))
+        failed |= {run.id: run for run in latest if (run.ended_at or 0) >= tx.now - _DAY}
+    alike: dict[tuple[str, str], list[Run]] = {}
+    for run in sorted(failed.values(), key=lambda run: -(run.ended_at or 0)):
+        alike.setdefault((_lane_name(run), run.date), []).append(run)
+    return [same for same in alike.values() if not _is_made_good(tx, same[0])], has_more
+
+
+def _is_made_good(tx: Transaction, failed: Run) -> bool:
+    """By a later run of the same work. One for another file or with other parameters leaves this one undone."""
+    work = (failed.date, failed.params, failed.input, failed.payload)
+    later = listings.Filter(SUCCEEDED, failed.job, caller=tx.caller, after=failed.id)
+    found = listings.newest(tx.db, later, 5) if failed.job_id else ()
+    return any((run.date, run.params, run.input, run.payload) == work for run in found)
+
+
+def _view(tx: Transaction, run: Run) -> View:
+    """With the step that it has failed or stands at. A loop is not looked into."""
+    step, rows = run, None
+    while step.kind == "group":
+        if tx.definition(step.definition).node(step.path).action == "loop":
+            loop = flow.Loop.parse(step.progress)
+            rows = {"total": loop.total, "ended": loop.made - loop.active, "broken": loop.broken}
+            break
+        latest = {path: (run_id, state) for run_id, path, _, state in sorted(runs.outline(tx.db, [step.id]))}
+        wanted = (FAILED, ABORTED) if run.state in FINAL else (RUNNING, HELD, WAITING)
+        ids = [run_id for state in wanted for run_id in [one for one, its in latest.values() if its == state][:3]]
+        if not ids:
+            break
+        step = min(runs.get_many(tx.db, ids), key=precedence)
+    at = {"rows": rows, "waiting_for": waiting_for(tx, step), "wants_approval": step.reason == APPROVAL}
+    return run_view(run) | sharing_view(run) | {"step": run_view(step) | at}
+
+
+def _lane(
+    tx: Transaction, name: str, job: StoredJob | None, known: list[Run], late: list[Any], start: int, end: int
+) -> View:
+    """`spans` are an id, a state and two times in seconds. Before `whole_from` there were too many to give."""
+    ids, whole_from = [], None
+    if job:
+        since = searching.Search(since=start - _DAY, ended_since=start)
+        ids = searching.search(tx.db, _filter(tx, job=name), since, _MOST_IN_LANE)[0]
+    found = outlines.spans(tx.db, ids)
+    if len(ids) == _MOST_IN_LANE:
+        whole_from = min(row[2] for row in found) / SECOND
+    found += outlines.spans(tx.db, list({run.id for run in known if _lane_name(run) == name}.difference(ids)))
+    spans = [(run_id, state, began / SECOND, ended and ended / SECOND) for run_id, state, began, ended in found]
+    return {
+        "name": name,
+        "is_stored": job is not None,
+        "spans": sorted(spans, key=lambda span: span[2]),
+        "whole_from": whole_from,
+        "coming": _coming(tx, job, end) if job and not job.paused else [],
+        "late_at": [at / SECOND for late_job, _, at in late if late_job == name],
+        "deadline_at": job.deadline_at / SECOND if job and job.deadline_at else None,
+    }
+
+
+def _coming(tx: Transaction, job: StoredJob, end: int) -> list[float]:
+    instants = [job.next_at] if job.next_at and job.next_at < end else []
+    with contextlib.suppress(Invalid):  # its calendar is gone
+        timetable = timetable_of(tx, tx.definition(job.definition), job.shifted_to) if instants else None
+        while timetable and len(instants) < MOST_COMING and (after := timetable.after(instants[-1])) and after[0] < end:
+            instants.append(after[0])
+    return [instant / SECOND for instant in instants]
