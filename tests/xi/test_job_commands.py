@@ -106,6 +106,7 @@ def test_outcomes_and_assignments(up):
 
     on_cancel = ["-c", "count<0", "-f", "S", "-s", "half=1", "-f", "C", "-s", "count+=10", "-f", "A", "-s", "count=0"]
     first, second = btr(*on_cancel), btr(*on_cancel)
+    assert "count -lt 0 (it is 5)" in up.client.call("run.show", {"id": first})["waiting_for"]
     xi("btjchange", "-C", first)
     xi("btjdel", first)
     assert value(up, "count") == 5

@@ -2,9 +2,12 @@
 
 import os
 
+import pytest
 from harness import ScratchSite
 from xi.job_kit import btr, ended, in_utc, shown  # noqa: F401
 from xi.site_kit import own_defaults, xi  # noqa: F401
+
+import tockd
 
 
 def test_another_server_and_another_user(site, tmp_path, monkeypatch):
@@ -33,6 +36,11 @@ def test_another_server_and_another_user(site, tmp_path, monkeypatch):
     xi("btjdel", f"far:{operable}", status=3)
     as_bo = os.environ | {"TOCKD_SERVER": url, "TOCKD_TOKEN": token["token"]}
     assert xi("btjlist", "-F", "%N", env=as_bo).split() == list(map(str, (theirs, carried, readable, operable)))
+
+    plain = site.client.submit({"shell": "true", "env": {"KEY": "k"}}).id
+    xi("btjdel", plain, status=13)
+    with tockd.connect(url, token=token["token"]) as bo, pytest.raises(tockd.Forbidden):
+        bo.call("work.show", {"id": plain})
 
     def node_of(number):
         return site.client.call("work.show", {"id": number})["definition"].get("node")

@@ -69,6 +69,8 @@ def change(tx: Transaction, request: Change) -> Any:
         _revise(tx, request, found, request.sealed_for(tx, found), request.hold)
     elif definition:
         _make_run_of(tx, request, found, definition)
+    elif request.at:
+        raise Conflict(f'job {found.id} has a schedule, so its times change with "job"')
     if request.hold is not None and (job := jobs.with_id(tx.db, found.id)):
         if job.failures > 0:  # so that it shows as held, and no longer as failed
             job.failures = -1

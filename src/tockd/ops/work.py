@@ -18,7 +18,7 @@ from tockd.model.job import STORED_JOB_KEYS
 from tockd.model.modes import Right, spell_mode
 from tockd.model.run import Run
 from tockd.model.states import HELD, WAITING
-from tockd.ops.access import name_is_taken, reach
+from tockd.ops.access import name_is_taken, reach, require_owner
 from tockd.ops.applying import store_job
 from tockd.ops.lookup import Asking, definition_of, moment, top_level_run
 from tockd.ops.registry import Nothing, operation
@@ -166,8 +166,13 @@ class Show(Numbered):
 
 @operation("work.show", "GET /work/{id}", "viewer", Access.READ)
 def show(tx: Transaction, request: Show) -> Any:
-    """Its `definition`. The saved `environment` is shown only to its owner, and with the site's secrets masked."""
+    """Its `definition`, which of a run is for its owner and the admins, unless the run was given a mode.
+
+    The saved `environment` is shown only to its owner, and with the site's secrets masked.
+    """
     found = numbered(tx, request.id)
+    if isinstance(found, Run) and found.mode is None:
+        require_owner(tx, found, f"see the whole definition of run {found.id}")
     definition, saved = tx.definition(found.definition), None
     if request.environment and found.owner == tx.actor and RANK[tx.caller.role] >= RANK["author"]:
         saved = (

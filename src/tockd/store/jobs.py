@@ -74,6 +74,12 @@ def every(db: Connection) -> list[StoredJob]:
     return [StoredJob(*row) for row in db.rows(f"{_SELECT} ORDER BY name")]
 
 
+def mentioning(db: Connection, word: str) -> list[StoredJob]:
+    """Those whose definition may hold the word, so that the rest need not be compiled."""
+    sql = f"{_SELECT} WHERE (SELECT body FROM definitions WHERE digest = definition) LIKE ? ORDER BY name"
+    return [StoredJob(*row) for row in db.rows(sql, f"%{word}%")]
+
+
 def with_id(db: Connection, job_id: int) -> StoredJob | None:
     row = db.row(f"{_SELECT} WHERE id = ?", job_id)
     return StoredJob(*row) if row else None
