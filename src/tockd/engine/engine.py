@@ -1,25 +1,27 @@
-"""The engine: one thread that sleeps until there is work, takes a turn, and hands the claimed runs to workers."""
+"""The engine: a thread that sleeps until there is work, takes a turn, and hands the claimed runs to workers."""
 
 import contextlib
 import logging
 import os
 import select
+import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tockd.engine.agenda import Agenda
 from tockd.engine.heartbeat import Heartbeat
 from tockd.engine.mailbox import Mailbox, Request, answer
 from tockd.engine.membership import leave
 from tockd.engine.ownership import EngineLock
+from tockd.engine.poller import Poller
 from tockd.engine.pool import Pool
 from tockd.engine.site import Site
 from tockd.engine.tally import Tally
 from tockd.engine.transaction import Transaction
 from tockd.engine.turn import take_turn
 from tockd.engine.workers import Report
-from tockd.model.identity import SCHEDULER
+from tockd.model.identity import SCHEDULER, Identity
 from tockd.store.connection import Access, News
 from tockd.wire.errors import Error, Unreachable
 
@@ -31,6 +33,7 @@ log = logging.getLogger("tockd")
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 2.0
 _ASK_DEAD_WORKER_AFTER = 0.01
 _LISTEN_AGAIN_AFTER = 5.0
+_NEAR_ENOUGH = 0.001
 
 
 def default_slots() -> int:
@@ -43,7 +46,7 @@ class Engine:
         self.site = site
         self.mailbox = Mailbox()
         self._lock = EngineLock(site.home)
-        self._poller = select.poll()
+        self._poller = Poller(self.mailbox.ring)
         self._poller.register(self.mailbox.bell, select.POLLIN)
         self.pool = Pool(site.home, self._lock.name, slots, self._poller)
         self.trouble: str | None = None  # why turns are failing
@@ -60,6 +63,9 @@ class Engine:
         self._retry_at = 0.0
         self._heard: set[str] = set()
         self._stopping = False
+        self._turning = threading.Lock()  # free only while the engine's thread sleeps
+        self._turning.acquire()
+        self._sleeps_until = 0.0
 
     def run(self) -> None:
         self._agenda.heartbeat.start()
@@ -84,6 +90,20 @@ class Engine:
     def stop(self) -> None:
         self._stopping = True
         self.mailbox.ring()
+
+    def ask(self, caller: Identity, work: Callable[[Transaction], Any]) -> Any:
+        """From any thread. If the engine is asleep this thread takes the turn, which is quicker than waking it."""
+        if not self._turning.acquire(blocking=False):
+            return self.mailbox.ask(caller, work)
+        return self.mailbox.ask(caller, work, instead_of_ringing=self._take_turn_for_sleeper)
+
+    def _take_turn_for_sleeper(self) -> None:
+        try:
+            self._turn([])
+            if time.monotonic() + self._seconds_to_sleep() < self._sleeps_until - _NEAR_ENOUGH:
+                self.mailbox.ring()
+        finally:
+            self._turning.release()
 
     def hear(self, news: News) -> None:
         """From any thread: something has changed outside a turn."""
@@ -124,11 +144,19 @@ class Engine:
             return 0
         return agenda.seconds_to_next(self.site.now())
 
-    def _sleep(self) -> None:
+    def _seconds_to_sleep(self) -> float:
         seconds = 0 if self.mailbox.requests else self._seconds_to_next()
-        if self.pool.has_news:
-            seconds = min(seconds, _ASK_DEAD_WORKER_AFTER)
-        for descriptor, events in self._poller.poll(seconds * 1000):
+        return min(seconds, _ASK_DEAD_WORKER_AFTER) if self.pool.has_news else seconds
+
+    def _sleep(self) -> None:
+        seconds = self._seconds_to_sleep()
+        self._sleeps_until = time.monotonic() + seconds
+        self._turning.release()
+        try:
+            ready = self._poller.poll(seconds * 1000)
+        finally:
+            self._turning.acquire()
+        for descriptor, events in ready:
             if descriptor == self.mailbox.bell:
                 os.read(descriptor, 4096)
             elif self._announcements and descriptor == self._announcements.descriptor:

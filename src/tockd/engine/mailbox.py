@@ -55,12 +55,18 @@ class Mailbox:
             if not self._closed:
                 os.write(self._bell_pull, b"!")
 
-    def ask(self, caller: Identity, work: Callable[[Transaction], Any]) -> Any:
+    def ask(
+        self, caller: Identity, work: Callable[[Transaction], Any], instead_of_ringing: Callable[[], None] | None = None
+    ) -> Any:
         """Returns once the turn that did `work` has committed."""
         answered = threading.Lock()
         answered.acquire()
         request = Request(caller, work, answered.release)
-        self.post([request])
+        if instead_of_ringing:
+            self.requests.append(request)
+            instead_of_ringing()
+        else:
+            self.post([request])
         answered.acquire()
         if request.error:
             raise request.error

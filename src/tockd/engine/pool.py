@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from tockd.engine.hiring import Hiring
 from tockd.engine.launches import Order
 from tockd.engine.pace import Pace
+from tockd.engine.poller import Poller
 from tockd.engine.workers import Report, Worker
 from tockd.model.run import Lot
 from tockd.store.claims import Claim
@@ -25,7 +26,7 @@ _REST_AFTER_FAILED_HIRE = 1.0
 
 
 class Pool:
-    def __init__(self, home: Home, engine: str, slots: int, poller: "select.poll") -> None:
+    def __init__(self, home: Home, engine: str, slots: int, poller: Poller) -> None:
         self.engine = engine
         self.slots = slots
         self.spare_slots = 0

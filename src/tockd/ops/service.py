@@ -47,7 +47,7 @@ class Service:
             return result
 
         if self.engine and (access is Access.WRITE or self.site.database.appends_take_the_lock):
-            result: T = self.engine.mailbox.ask(caller, whole)
+            result: T = self.engine.ask(caller, whole)
             return result
 
         news = News.WORK if access is Access.APPEND else News.ANYTHING
