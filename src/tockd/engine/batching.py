@@ -95,7 +95,7 @@ def holder_of_key(tx: Transaction, key: str, batch_id: int | None = None) -> int
 
 
 def refuse_stranded_reports(tx: Transaction, removed: str) -> None:
-    for job in jobs.every(tx.db):
+    for job in jobs.mentioning(tx.db, "report_to"):
         if (settings := tx.definition(job.definition).job.batch) and settings.report_to == removed:
             called = f'"{job.name}"' if allows(job, tx.caller, Right.READ) else "another user's job"
             raise Conflict(f'{called} reports its batches to "{removed}"; change or remove it first')
