@@ -16,7 +16,7 @@ from tockd.model.fields import Name, RunId, Shape, Text
 from tockd.model.identity import RANK
 from tockd.model.job import STORED_JOB_KEYS
 from tockd.model.modes import Right, spell_mode
-from tockd.model.run import Run
+from tockd.model.run import DEFAULT_QUEUE, Run
 from tockd.model.states import HELD, WAITING
 from tockd.ops.access import name_is_taken, reach, require_owner
 from tockd.ops.applying import store_job
@@ -132,7 +132,7 @@ def numbered(tx: Transaction, number: int, right: Right | None = None) -> Stored
 
 
 class Page(Shape):
-    queue: Name | None = None
+    queue: Name = DEFAULT_QUEUE
     ids: Annotated[list[RunId], Field(max_length=MAX_PAGE)] | None = None
     after: RunId = 0
     limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = 1000
@@ -147,10 +147,8 @@ def list_work(tx: Transaction, request: Page) -> Any:
     """
     if request.ids is not None:
         rows = work.with_ids(tx.db, request.ids, tx.caller)
-    elif request.queue:
-        rows = work.in_queue(tx.db, request.queue, request.after, request.limit, tx.caller)
     else:
-        raise Invalid('wants "ids" or "queue"')
+        rows = work.in_queue(tx.db, request.queue, request.after, request.limit, tx.caller)
     spelled = cache(spell_mode)
     return {
         "columns": work.COLUMNS,
