@@ -29,7 +29,7 @@ def queue_of(job: Job) -> str:
 
 
 def priority_of(job: Job) -> int:
-    given: int = job.own.get("priority", USUAL["priority"])
+    given: int = job.own.get("priority") or USUAL["priority"]
     return given if job.priority is None else job.priority
 
 
