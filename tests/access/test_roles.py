@@ -4,6 +4,7 @@ import re
 
 import httpx2
 import pytest
+from harness import eventually
 
 from tockd.ops.registry import OPERATIONS
 from tockd.store.connection import Access
@@ -15,15 +16,15 @@ ADDS = {
         queue.list run.count run.list
         run.log run.progress run.search run.show run.wait run.watch run.why schedule.next site.forecast site.status
         token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch
-        job.select run.select""",
+        job.select run.select run.process work.list work.show work.terms""",
     "operator": """batch.close batch.rerun job.backfill job.pause job.trigger message.ack message.ack_many
         message.edit message.reserve
         message.extend message.fail message.give_back message.lease message.publish message.replay message.wait
         queue.set run.approve run.cancel run.edit run.hold run.mark run.release run.rerun run.resume run.share
-        run.revise
+        run.revise run.signal work.advance work.change
         site.store variable.add variable.remove variable.set variable.share variable.update""",
     "author": """batch.discard batch.submit job.apply job.remove job.share run.remove run.resume_with run.submit
-        interpreter.list secret.list site.locate""",
+        interpreter.list secret.list site.locate work.add work.remove""",
     "admin": """calendar.close interpreter.remove interpreter.set
         node.drain node.forget
         job.listeners job.listeners_revision secret.remove secret.set secret.share site.pause site.reload
@@ -126,6 +127,13 @@ def test_every_change_is_on_record_with_who_and_from_where(sqlite_team, tmp_path
     change("run.rerun", id=run)
     change("run.mark", id=run, state="succeeded")
     change("run.remove", ids=[run])
+    (number,) = change("work.add", jobs=[{"shell": "true", "schedule": "@daily"}])
+    change("work.advance", id=number, skip_next=True)
+    change("work.change", id=number, hold=True)
+    change("work.remove", id=number)
+    sleeper = boss.submit(shell="sleep 60")
+    eventually(lambda: boss("run.process", id=sleeper)["pid"])
+    change("run.signal", id=sleeper, signal=15)
     asking = boss.submit(approve="go?")
     sqlite_team.clock.advance(0)
     change("run.approve", id=asking)
