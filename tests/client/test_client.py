@@ -1,3 +1,5 @@
+import asyncio
+import textwrap
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -95,3 +97,30 @@ def test_threads_that_race_on_a_key_get_one_run(site):
     for thread in threads:
         thread.join()
     assert (len(ids), len(set(ids)), site.client.count()) == (6, 1, 1)
+
+
+def test_waits_take_durations_and_one_run_and_say_what_holds_them_up(sqlite_site):
+    client = sqlite_site.client
+    quick, gated = client.submit_many([{"shell": "true"}, {"shell": "true", "wait_for": ["feed = Yes"]}])
+    with pytest.raises(tockd.WaitTimeout, match="no scheduler is running"):
+        quick.result("10ms")
+    with pytest.raises(tockd.Invalid, match=r"timeout: .* is not a duration"):
+        quick.wait("soon")
+    assert list(client.consume("empty", wait="10ms")) == []
+    sqlite_site.serve()
+    client.wait(quick, timedelta(seconds=20))
+    assert quick.state == "succeeded"
+    with pytest.raises(tockd.WaitTimeout, match="it waits for feed = "):
+        gated.wait("10ms")
+
+    async def wait_async():
+        async with tockd.connect_async() as other:
+            await other.wait(other.run(gated.id), "10ms")
+
+    with pytest.raises(tockd.WaitTimeout, match="it waits for feed = "):
+        asyncio.run(wait_async())
+
+
+def test_map_refuses_one_text():
+    with pytest.raises(tockd.Invalid, match="each character"):
+        tockd.task(textwrap.dedent).map("ada@example.org")

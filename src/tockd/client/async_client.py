@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tockd.client.async_handles import AsyncBatch, AsyncMessage, AsyncRun
@@ -10,6 +11,7 @@ from tockd.client.async_lending import lending
 from tockd.client.async_waiting import Waits, off_the_loop, stepping
 from tockd.client.client import Client, Spec, connect
 from tockd.client.handle import Run
+from tockd.client.waiting import seconds_in
 
 if TYPE_CHECKING:
     from tockd.client.tasks import Task
@@ -74,13 +76,15 @@ class AsyncClient:
     async def trigger(self, job: str, params: Mapping[str, Any] | None = None, **start: Any) -> AsyncRun[Any]:
         return AsyncRun(await off_the_loop(self.blocking.trigger, job, params, **start), self._waits)
 
-    async def consume(self, queue: str, *, wait: float | None = None, **options: Any) -> AsyncIterator[AsyncMessage]:
+    async def consume(
+        self, queue: str, *, wait: float | str | timedelta | None = None, **options: Any
+    ) -> AsyncIterator[AsyncMessage]:
         """It waits apart from leasing, so that a consumer which is cancelled while idle takes no message with it."""
         while True:
             with stepping(self.blocking.consume(queue, wait=0, **options)) as next_ready:
                 while message := await next_ready():
                     yield AsyncMessage(message)
-            if not await self._waits.for_message(queue, wait):
+            if not await self._waits.for_message(queue, seconds_in(wait, "wait")):
                 return
 
     def batch(self, **settings: Any) -> AsyncBatch:
@@ -95,9 +99,14 @@ class AsyncClient:
     async def count(self, **selection: Any) -> int:
         return await off_the_loop(self.blocking.count, **selection)
 
-    async def wait(self, runs: Iterable[AsyncRun[Any] | int] | None = None, timeout: float | None = None) -> None:
+    async def wait(
+        self,
+        runs: AsyncRun[Any] | int | Iterable[AsyncRun[Any] | int] | None = None,
+        timeout: float | str | timedelta | None = None,
+    ) -> None:
+        runs = [runs] if isinstance(runs, AsyncRun | int) else runs
         ids = None if runs is None else [run if isinstance(run, int) else run.id for run in runs]
-        await self._waits.wait(ids, timeout)
+        await self._waits.wait(ids, seconds_in(timeout))
 
     async def close(self) -> None:
         await off_the_loop(self.blocking.close)

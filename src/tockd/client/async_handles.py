@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from tockd.client.async_waiting import Waits, off_the_loop
 from tockd.client.handle import Run, result_of
 from tockd.client.messages import Message
+from tockd.client.waiting import seconds_in
 
 if TYPE_CHECKING:
     from tockd.client.batches import Batch
@@ -29,11 +31,11 @@ class AsyncRun(Generic[R]):
     async def info(self) -> dict[str, Any]:
         return await off_the_loop(self.blocking.info)
 
-    async def wait(self, timeout: float | None = None) -> Self:
-        await self._waits.wait([self.id], timeout)
+    async def wait(self, timeout: float | str | timedelta | None = None) -> Self:
+        await self._waits.wait([self.id], seconds_in(timeout))
         return self
 
-    async def result(self, timeout: float | None = None) -> R:
+    async def result(self, timeout: float | str | timedelta | None = None) -> R:
         await self.wait(timeout)
         value: R = result_of(await self.info())
         return value

@@ -11,7 +11,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from tockd.wire.errors import NotFound, WaitTimeout
+from tockd.client.waiting import timed_out
+from tockd.wire.errors import NotFound
 
 if TYPE_CHECKING:
     from tockd.client.transports import Transport
@@ -93,8 +94,7 @@ class Waits:
                 return
         # A short timeout may be over before the first answer, although the runs ended long ago.
         if not (reply := await off_the_loop(waits.ask, ids, 0))["done"]:
-            what = f"run {reply['open'][0]} has not ended" if ids else "there is still work in hand"
-            raise WaitTimeout(f"{what} after {timeout:g} s")
+            raise await off_the_loop(timed_out, self._transport, ids and reply["open"], timeout or 0)
 
 
 class _OfLoop:

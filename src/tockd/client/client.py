@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +11,7 @@ from tockd.client.entries import entries_of, own_origin, refuse_while_importing,
 from tockd.client.handle import Run
 from tockd.client.messages import Message, consume
 from tockd.client.transports import open_transport
-from tockd.client.waiting import wait_for
+from tockd.client.waiting import seconds_in, wait_for
 from tockd.wire.errors import Invalid
 from tockd.wire.local_paths import resolve_paths
 from tockd.wire.spans import from_spans
@@ -113,10 +114,10 @@ class Client:
         return self._store("message.publish", request, connection) if given else []
 
     def consume(
-        self, queue: str, *, lease: Any = "30s", wait: float | None = None, prefetch: int = 1
+        self, queue: str, *, lease: Any = "30s", wait: float | str | timedelta | None = None, prefetch: int = 1
     ) -> Iterator[Message]:
         """Goes on for ever or, with `wait`, until no message has come for so many seconds."""
-        return consume(self._transport, queue, lease, wait, prefetch)
+        return consume(self._transport, queue, lease, seconds_in(wait, "wait"), prefetch)
 
     def batch(self, *, report_to: str | None = None, name: str = "batch") -> "Batch":
         from tockd.client.batches import Batch
@@ -135,10 +136,15 @@ class Client:
         total: int = self.call("run.count", selection)
         return total
 
-    def wait(self, runs: Iterable[Run[Any] | int] | None = None, timeout: float | None = None) -> None:
+    def wait(
+        self,
+        runs: Run[Any] | int | Iterable[Run[Any] | int] | None = None,
+        timeout: float | str | timedelta | None = None,
+    ) -> None:
         """Waits for those runs, or until nothing is running or ready to run. Raises `WaitTimeout`."""
-        ids = None if runs is None else [run if isinstance(run, int) else run.id for run in runs]
-        wait_for(self._transport, ids, timeout)
+        given: Any = [runs] if isinstance(runs, Run | int) else runs
+        ids = None if runs is None else [run if isinstance(run, int) else run.id for run in given]
+        wait_for(self._transport, ids, seconds_in(timeout))
 
     def close(self) -> None:
         self._transport.close()

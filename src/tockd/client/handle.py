@@ -1,9 +1,10 @@
 """A handle on one run."""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from tockd.client.following import Follower
-from tockd.client.waiting import wait_for
+from tockd.client.waiting import seconds_in, wait_for
 from tockd.wire.errors import Error
 
 if TYPE_CHECKING:
@@ -44,12 +45,12 @@ class Run(Generic[R]):
         view: dict[str, Any] = self._transport.call("run.show", {"id": self.id})
         return view
 
-    def wait(self, timeout: float | None = None) -> Self:
+    def wait(self, timeout: float | str | timedelta | None = None) -> Self:
         """Returns when the run has ended, in whatever state. Raises `WaitTimeout`."""
-        wait_for(self._transport, [self.id], timeout)
+        wait_for(self._transport, [self.id], seconds_in(timeout))
         return self
 
-    def result(self, timeout: float | None = None) -> R:
+    def result(self, timeout: float | str | timedelta | None = None) -> R:
         """Waits, and returns the run's value. Raises `RunFailed` unless it succeeded."""
         value: R = result_of(self.wait(timeout).info())
         return value

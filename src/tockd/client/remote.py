@@ -82,7 +82,7 @@ class RemoteTransport:
             try:
                 status, headers, reply = self._exchange(request, patience_for(payload))
             except OSError as error:
-                failure: Error = Unreachable(f"cannot reach {self.url}: {error.strerror or error}")
+                failure: Error = Unreachable(f"cannot reach {self.url}: {error.strerror or error}{self._advice(error)}")
                 if isinstance(error, TimeoutError | ValueError):  # a certificate's fault is a ValueError too
                     break
                 self.close()  # the other idle lines led to the same scheduler
@@ -97,6 +97,15 @@ class RemoteTransport:
                     break
             time.sleep(pause)
         raise failure
+
+    def _advice(self, error: OSError) -> str:
+        if hasattr(error, "verify_code"):
+            return "; if a private authority signed it, or it signed itself, name that certificate in TOCKD_CA_FILE"
+        if self._has_answered:
+            return ""
+        if self._tls:
+            return "; if it has no certificate, write http://" if "WRONG_VERSION" in str(error) else ""
+        return "; if it has a certificate, write https://" if isinstance(error, ConnectionResetError) else ""
 
     def scheduler_is_up(self) -> bool:
         """Without one, no call is answered at all."""

@@ -85,6 +85,10 @@ class Task(Generic[P, R]):
     def map(self: "_TakesOne[A, R]", items: Iterable[A]) -> list[Run[R]]:
         """One run for each item, which is its one argument, all stored in one transaction."""
         assert isinstance(self, Task)
+        if isinstance(items, str | bytes):
+            raise Invalid(
+                "map wants a list of items, and would make a run of each character of this; use submit for one"
+            )
         self._parameters.check((None,), {})
         names, calls = self._parameters.names, []
         for item in items:

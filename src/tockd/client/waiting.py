@@ -5,13 +5,26 @@ from __future__ import annotations
 import os
 import time
 
-from tockd.wire.errors import WaitTimeout
+from tockd.wire.errors import Error, Invalid, WaitTimeout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from tockd.client.transports import Transport
 
 _LONGEST_REQUEST = 5.0
+
+
+def seconds_in(span: float | str | timedelta | None, name: str = "timeout") -> float | None:
+    if span is None or isinstance(span, int | float):
+        return span
+    from tockd.timing.durations import parse_duration
+
+    try:
+        return parse_duration(span.total_seconds() if hasattr(span, "total_seconds") else span)
+    except ValueError as error:
+        raise Invalid.listing([((name,), str(error))]) from None
 
 
 def wait_for(transport: Transport, ids: list[int] | None, timeout: float | None) -> list[int]:
@@ -26,8 +39,23 @@ def wait_for(transport: Transport, ids: list[int] | None, timeout: float | None)
             return unsuccessful
         ids = ids and reply["open"]
         if until is not None and time.monotonic() >= until:
-            what = f"run {ids[0]} has not ended" if ids else "there is still work in hand"
-            raise WaitTimeout(f"{what} after {timeout:g} s")
+            raise timed_out(transport, ids, timeout or 0)
+
+
+def timed_out(transport: Transport, ids: list[int] | None, timeout: float) -> WaitTimeout:
+    what = f"run {ids[0]} has not ended" if ids else "there is still work in hand"
+    try:
+        cause = _holdup(transport, ids)
+    except Error:  # the timeout is still the news
+        cause = ""
+    return WaitTimeout(f"{what} after {timeout:g} s{cause}")
+
+
+def _holdup(transport: Transport, ids: list[int] | None) -> str:
+    if hasattr(transport, "scheduler_is_up") and not transport.scheduler_is_up():
+        return '; no scheduler is running here: "tockd start" starts one'
+    waits = transport.call("run.why", {"id": ids[0]})["waits"] if ids else []
+    return next((f"; it waits for {wait['text']}" for wait in waits[:1] if wait["kind"] != "running"), "")
 
 
 def _next_request(until: float | None) -> float:
