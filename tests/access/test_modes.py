@@ -56,6 +56,7 @@ def test_a_private_thing_answers_as_one_that_is_not_there(team):
 
     seen = [bo(name) for name in OPERATIONS if name.endswith(".list") and name != "user.list"]
     seen += [bo("event.list", after=0, limit=1000), bo("variable.log"), bo("site.forecast"), bo("run.search")]
+    seen += [bo("site.overview"), bo("run.outline", id=mine), bo("run.outline", id=waiter)]
     seen += [bo("run.why", id=mine), bo("run.show", id=mine), bo("run.why", id=waiter)]
     told = json.dumps(seen).replace("open waits for the variable hush_var", "")  # as its shared definition says
     assert re.findall(".{0,80}hush.{0,40}", told) == []

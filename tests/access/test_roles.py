@@ -16,6 +16,7 @@ ADDS = {
         queue.list run.count run.list
         run.log run.progress run.search run.show run.wait run.watch run.why schedule.next site.forecast site.status
         token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch
+        run.file run.files run.outline site.overview
         job.select run.select run.process work.list work.show work.terms""",
     "operator": """batch.close batch.rerun job.backfill job.pause job.trigger message.ack message.ack_many
         message.edit message.reserve

@@ -60,7 +60,19 @@ def start(command: Command) -> int:
             if time.monotonic() > until:
                 raise Unreachable(f"the scheduler (pid {child.pid}) is not up yet; see {transport.home.scheduler_log}")
             time.sleep(_POLL_SECONDS)
-    return _report(command, "is running")
+    status = _report(command, "is running")
+    _offer_login(command)
+    return status
+
+
+def _offer_login(command: Command) -> None:
+    """As `serve` does: until someone has a way in, and only to a terminal."""
+    if not (sys.stdout.isatty() and sys.stderr.isatty() and _ask(command, "site.status")["url"]):
+        return
+    has_session = any(one["kind"] == "session" and not one["expired"] for one in _ask(command, "token.list"))
+    if not (has_session or any(user["has_password"] for user in _ask(command, "user.list"))):
+        link = command.local.call("user.link", {"name": _ask(command, "user.me")["name"]})["url"]
+        note(f"open the console with this link, which works once, within 15 minutes:\n  {link}")
 
 
 def stop(command: Command) -> None:

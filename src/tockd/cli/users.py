@@ -7,7 +7,7 @@ import sys
 
 from tockd.cli.command import Command, given
 from tockd.cli.text import table
-from tockd.wire.errors import Invalid
+from tockd.wire.errors import Invalid, Unreachable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,10 +82,12 @@ def _ask(prompt: str) -> str:
 
 
 def _link(command: Command) -> None:
-    """Print a secret that logs a user in once, within 15 minutes."""
+    """Print a link that logs a user in to the console once, within 15 minutes."""
     command.add_argument("name", metavar="NAME", nargs="?", help="default: you")
     made = command.call("user.link", {"name": command.parse().name or command.call("user.me", {})["name"]})
-    command.show(made, lambda: made["secret"])
+    if not made["url"]:
+        raise Unreachable('no console is being served; start the scheduler with "tockd start", and ask again')
+    command.show(made, lambda: made["url"])
 
 
 def _table(found: list[View]) -> str:

@@ -131,13 +131,14 @@ def set_password(call: Call, request: Password) -> Any:
 
 @operation("user.link", "POST /users/{name}/link", "admin", None)
 def login_link(call: Call, request: OneUser) -> Any:
-    """A secret that logs this user in once, within 15 minutes."""
+    """A secret that logs this user in once, within 15 minutes, and the console's `url` that takes it."""
 
     def store(tx: Transaction) -> Any:
         user = user_named(tx, request.name)
         secret, token = issue(tx, "link", "login link", user, user.role, logins.LINK_SECONDS)
         tx.record("user.link_made", user=user.name, token=token.id)
-        return {"name": user.name, "secret": secret, "expires_at": time_view(token.expires_at)}
+        url = logins.link_to(call.service, secret)
+        return {"name": user.name, "secret": secret, "url": url, "expires_at": time_view(token.expires_at)}
 
     return call.transact(Access.WRITE, store)
 
