@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import re
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from aio_pika.abc import AbstractChannel
 
 _PATIENCE = 30.0
+_PASSWORD_IN_URL = re.compile(r"://[^:/]*:(.+)@")
 
 
 def publish(
@@ -50,6 +52,18 @@ def publish(
             return message.message_id
 
     return {"message_id": asyncio.run(send())}
+
+
+def written_passwords(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """A definition is stored in the clear, and shown to everyone who may read the job."""
+    in_url = _PASSWORD_IN_URL.search(str(settings.get("url")))
+    for key, password in (("url", in_url and in_url[1]), ("password", settings.get("password"))):
+        if password is not None and "{{" not in str(password):
+            advice = 'store it with "tockd secret set NAME", and write password: "{{ secrets.NAME }}"'
+            yield key, f"holds a password, which everyone who can read the job would see; {advice}"
+
+
+publish.faults_in = written_passwords  # type: ignore[attr-defined]
 
 
 @contextlib.asynccontextmanager

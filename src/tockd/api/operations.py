@@ -14,9 +14,11 @@ from tockd.api.gateway import Finish, Gateway, Key
 from tockd.api.problems import invalid, json_reply
 from tockd.api.reading import MAX_BODY_BYTES, SMALL_BODY_BYTES, Bodies, parse_json, payload_of
 from tockd.client.remote import MAX_PAGE
+from tockd.ops.paging import ByName
 from tockd.ops.registry import OPERATIONS
 
 MAKES_A_RUN = ("job.trigger", "run.rerun")
+_NAMES_IN_A_PAGE = 1000
 
 _bodies = Bodies(MAX_BODY_BYTES, room=4 * MAX_BODY_BYTES)
 
@@ -53,9 +55,10 @@ async def by_name(gateway: Gateway, request: Request) -> Response:
 
 def at_its_route(name: str) -> Handler:
     shape = OPERATIONS[name].request
+    defaults = {"limit": _NAMES_IN_A_PAGE} if issubclass(shape, ByName) else {}
 
     async def handle(gateway: Gateway, request: Request) -> Response:
-        reply = await perform(gateway, request, name, lambda body: payload_of(request, shape, body))
+        reply = await perform(gateway, request, name, lambda body: defaults | payload_of(request, shape, body))
         if name in MAKES_A_RUN:
             return created(request, reply)
         return json_reply(reply, headers=_next_page(request, name, reply) if request.method == "GET" else None)
@@ -80,10 +83,14 @@ def _next_page(request: Request, name: str, page: Any) -> dict[str, str] | None:
     cursor = next((key for key in ("before", "after") if key in fields), None)
     if not (cursor and "limit" in fields and page):
         return None
+    by_name = issubclass(OPERATIONS[name].request, ByName)
+    size = request.query_params.get("limit", _NAMES_IN_A_PAGE if by_name else fields["limit"].default or "inf")
     if isinstance(page, dict):
         last = page.get("next")
-    elif len(page) < float(request.query_params.get("limit", fields["limit"].default or "inf")):
+    elif len(page) < float(size):
         return None
+    elif by_name:
+        last = page[-1]["name"]
     else:
         last = next((page[-1][key] for key in ("seq", "id", "name") if key in page[-1]), None)
     query = [pair for pair in request.query_params.multi_items() if pair[0] != cursor]
