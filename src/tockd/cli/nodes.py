@@ -15,21 +15,23 @@ _POLL_SECONDS = 0.25
 
 
 def node(command: Command) -> int | None:
-    return command.subcommand({"ls": _ls, "drain": _drain, "undrain": _undrain, "forget": _forget})
+    verbs = {"ls": _ls, "drain": _drain, "undrain": _undrain, "forget": _forget}
+    return command.subcommand({**verbs, "publish": _publish, "new-key": _new_key})
 
 
 def _ls(command: Command) -> None:
     """List the nodes, with what each has in hand."""
     command.parse()
     nodes = command.call("node.list", {})
-    headings = ("NAME", "STATE", "BUSY", "LOAD", "LABELS", "VERSION", "SEEN")
+    headings = ("NAME", "STATE", "BUSY", "LOAD", "LABELS", "SETTINGS", "VERSION", "SEEN")
     command.show(nodes, lambda: table(headings, map(_row, nodes)))
 
 
 def _row(one: View) -> tuple[object, ...]:
     load = f"{one['load']} of {one['load_limit']}" if one["load_limit"] is not None else one["load"] or None
     busy, labels = f"{one['busy']} of {one['slots']}", ",".join(one["labels"]) or None
-    return one["name"], _state(one), busy, load, labels, one["version"], local_time(one["seen_at"])
+    settings = f"differ: {','.join(one['settings_differ'])}" if one["settings_differ"] else "same"
+    return one["name"], _state(one), busy, load, labels, settings, one["version"], local_time(one["seen_at"])
 
 
 def _drain(command: Command) -> None:
@@ -54,6 +56,26 @@ def _forget(command: Command) -> None:
     """Give up a node that is gone for good: its runs count as lost, and their locks are freed."""
     command.add_argument("name", metavar="NAME")
     _show(command, command.call("node.forget", {"name": command.parse().name}))
+
+
+def _publish(command: Command) -> None:
+    """Make this home's config.yaml and hook key the site's."""
+    from tockd.node.joining import publish_settings
+
+    command.parse()
+    changed = publish_settings(command.local.home, command.local.url)
+    command.show(
+        {"changed": changed}, lambda: f"the site has this home's settings; changed: {', '.join(changed) or 'none'}"
+    )
+
+
+def _new_key(command: Command) -> None:
+    """Give up a key that is lost, with all that it sealed, and make this home's the site's."""
+    from tockd.node.joining import replace_key
+
+    command.parse()
+    replace_key(command.local.home, command.local.url)
+    command.show({"key": command.local.home.key}, lambda: "the site has this home's key; set its secrets again")
 
 
 def _show(command: Command, shown: View) -> None:

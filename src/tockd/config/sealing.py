@@ -2,6 +2,7 @@
 
 import base64
 import os
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,11 +19,16 @@ class Unsealable(Error):
     pass
 
 
+def new_key() -> bytes:
+    return base64.b64encode(os.urandom(_KEY_BYTES)) + b"\n"
+
+
 class Sealer:
     """The same text always seals to the same string, so that it is stored once."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, before_first_use: Callable[[], None] = lambda: None) -> None:
         self._key_path = home.key
+        self._before_first_use = before_first_use
 
     def seal(self, text: str) -> str:
         return base64.b64encode(self._cipher.encrypt(text.encode(errors="surrogateescape"), None)).decode()
@@ -49,7 +55,8 @@ class Sealer:
     def _cipher(self) -> "AESSIV":
         from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-        key = read_or_create(self._key_path, base64.b64encode(os.urandom(_KEY_BYTES)) + b"\n")
+        self._before_first_use()
+        key = read_or_create(self._key_path, new_key())
         try:
             return AESSIV(base64.b64decode(key))
         except ValueError:

@@ -5,14 +5,16 @@ import logging
 from tockd import __version__
 from tockd.engine.claiming import mark_running
 from tockd.engine.ending import end_attempt
+from tockd.engine.spooling import expect_log
 from tockd.engine.transaction import Happening, Transaction
 from tockd.model.outcome import LOST, Verdict
 from tockd.model.run import Lot, Run
 from tockd.model.states import ABORTED, CANCELLED, RUNNING
-from tockd.store import claims, nodes, runs
+from tockd.store import claims, copies, nodes, runs
 from tockd.store.claims import Claim
 from tockd.store.nodes import Peer
 from tockd.timing.instants import SECOND
+from tockd.wire.errors import Unreachable
 
 log = logging.getLogger("tockd")
 
@@ -22,16 +24,24 @@ _SILENCES_IN_GRACE = 4
 
 def take_part(tx: Transaction, slots: int, afresh: bool) -> Peer:
     """Returns this node as the others see it. A lone engine has no `slots` to offer."""
-    site, settings = tx.site, tx.site.settings
+    site = tx.site
     old = next((peer for peer in tx.peers if peer.home == site.home_id), None)
+    if old and old.machine != site.machine:
+        _refuse_a_copied_home(tx, old)
+    if slots:
+        site.agree_on_settings(tx)
+    settings = site.settings
     if old and not slots:
-        new = old._replace(silent=0)
+        new = old._replace(silent=0, machine=site.machine)
     else:
         name = _free_name(tx, old)
         new = Peer(
             site.home_id, name, tx.now, site.started_at, slots, settings.labels, [*settings.interpreters], __version__
         )
         new = new._replace(load=settings.load, draining=old.draining if old else 0)
+        new = new._replace(machine=site.machine, differs=", ".join(site.agreement.differences))
+        if new.differs and not (old and old.differs == new.differs):
+            log.warning("config.yaml differs from the site's settings, which apply instead, in: %s", new.differs)
     site.node = new.name
     if not old or afresh or new._replace(seen_at=old.seen_at) != old:
         nodes.save(tx.db, new._replace(seen_at=tx.now))
@@ -41,6 +51,15 @@ def take_part(tx: Transaction, slots: int, afresh: bool) -> Peer:
             tx.record("node.returned" if old and old.silent else "node.started", node=new.name)
         tx.peers_changed()
     return new
+
+
+def _refuse_a_copied_home(tx: Transaction, old: Peer) -> None:
+    """Each would take the other's runs for a dead scheduler's. After a reboot, the old one is not heard again."""
+    if old.machine and old.expected_by is None and tx.now - old.seen_at < tx.site.settings.silence * SECOND / 2:
+        raise Unreachable(
+            f'the node "{old.name}" is at work elsewhere under the id of this home. If this home is a copy, '
+            f"stop its scheduler and remove {tx.site.home.path}/id"
+        )
 
 
 def _free_name(tx: Transaction, old: Peer | None) -> str:
@@ -83,6 +102,7 @@ def forget(tx: Transaction, peer: Peer) -> None:
     """An operator vouches that nothing runs there any more."""
     for claim in claims.of_home(tx.db, peer.home):
         _give_up(tx, peer, claim, f"was forgotten by {tx.actor}")
+    copies.give_up_on(tx.db, peer.home, f'the node "{peer.name}" was forgotten before it had sent it all')
     nodes.delete(tx.db, peer.home)
     tx.record("node.forgotten", node=peer.name)
     tx.peers_changed()
@@ -112,7 +132,9 @@ def _give_up(tx: Transaction, peer: Peer, claim: Claim, what: str) -> None:
         repeatable = tx.definition(run.definition).node(run.path).settings.on_lost == "retry"
         times = {"started_at": [run.started_at or tx.now], "ended_at": [tx.now]}
         verdict = Verdict(ABORTED, LOST, error=f'its node, "{peer.name}", {what}', repeatable=repeatable)
-        if run.state != RUNNING:
+        if run.state == RUNNING:
+            expect_log(tx, run, peer.home)
+        else:
             mark_running(tx, Lot.of(run), tx.now, peer.name)
         end_attempt(tx, Lot.of(run), verdict, times, cancelled=requests.get(run.id) == CANCELLED)
 

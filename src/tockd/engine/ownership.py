@@ -63,6 +63,9 @@ def reconcile(tx: Transaction, pool: Pool, root_id: int | None, *, afresh: bool)
             recall(tx, claim)
     if afresh:
         pool.release_unattached()
+    if tx.site.home_id:
+        at_work = [(one.lot.run, one.claim) for one in pool.busy if one.lot and one.claim and not one.claim.ahead]
+        tx.site.copier.follow({(claim.ids[0], run.attempt): claim.token for run, claim in at_work})
 
 
 def _end_superseded(tx: Transaction, pool: Pool, stored: list[Claim], afresh: bool) -> None:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 
 from tockd.config.settings import Settings
+from tockd.engine.spooling import remove_copies
 from tockd.engine.transaction import Transaction
 from tockd.logs.files import remove_logs, remove_step_folders
 from tockd.model.definition import Definition
 from tockd.model.run import Lot
 from tockd.model.states import FINAL, SUCCEEDED, State
-from tockd.store import batches, definitions, events, expiries, receipts, runs, variables
+from tockd.store import batches, definitions, events, expiries, posts, receipts, runs, variables
 from tockd.store.batches import Batch
 from tockd.timing.instants import SECOND
 from tockd.wire.spans import to_spans
@@ -56,6 +57,8 @@ def prune(tx: Transaction) -> bool:
             removed, lots = removed + remove_runs(tx, *due), lots + 1
             if removed >= _MOST_IN_TURN or lots >= _MOST_LOTS_IN_TURN:
                 return True
+    if tx.site.home_id:
+        posts.delete_those_of_removed_jobs(tx.db)
     longest = max(lifetimes.values())
     if longest != math.inf and _prune_batches(tx, _ago(tx, longest)):
         return True
@@ -93,6 +96,8 @@ def remove_runs(tx: Transaction, ids: Sequence[int], ended_by: int) -> int:
     if deleted:
         gone = sorted({row[0] for row in deleted}.intersection(ids))
         definitions.delete_unused(tx.db, definitions.end_uses(tx.db, gone))
+        if tx.site.home_id:
+            remove_copies(tx, deleted)
         tx.record("run.removed", runs=to_spans(gone))
         tx.after_commit.append(lambda: remove_logs(tx.site.home.logs, (row[:2] for row in deleted)))
         tx.after_commit.append(lambda: remove_step_folders(tx.site.home.files, {row[0] for row in deleted}))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tockd.engine.batch_reports import batch_to_report, report_text
+from tockd.engine.handing_on import file_for, reads_file
 from tockd.engine.rights import require_secret, require_variable
 from tockd.engine.timetables import calendar_of
 from tockd.engine.transaction import Transaction
@@ -117,7 +118,21 @@ class Scope:
             self._lineage.append(runs.get(self._tx.db, self._lineage[-1].parent_id or 0))
         return self._lineage[height]
 
-    def _step(self, slot: Slot, name: str, target: Node) -> dict[str, Any]:
+    def files_read(self) -> list[list[int]]:
+        """The id and attempt of each earlier step whose output file this one names."""
+        node, slots = self._node, list[Slot]()
+        fill([node.work, node.when, dict(node.settings.env), [*node.settings.dirs], node.admission], slots.append)
+        named = {target for slot in slots for name, target in slot.steps.items() if reads_file(slot, name)}
+        writers = [self._writer(step, target) for target in named if (step := self._run_for(target))]
+        return sorted([step.id, step.attempt] for step in writers if step.result)
+
+    def _writer(self, step: Run, node: Node) -> Run:
+        """A step with a gate or handlers is a group, whose body does the work."""
+        while node.body and (body := runs.latest_child(self._tx.db, step.id, node.body.path)):
+            step, node = body, node.body
+        return step
+
+    def _run_for(self, target: Node) -> Run | None:
         way_down, common = [], target
         while common.parent and not common.contains(self.run.path):
             way_down.append(common.path)
@@ -125,14 +140,21 @@ class Scope:
         step: Run | None = self._run_of(common)
         for path in reversed(way_down):
             step = step and runs.latest_child(self._tx.db, step.id, path)
-        if step is None:  # the group that holds it was skipped
+        return step
+
+    def _step(self, slot: Slot, name: str, target: Node) -> dict[str, Any]:
+        if (step := self._run_for(target)) is None:  # the group that holds it was skipped
             return dict.fromkeys(STEP_FIELDS) | {"state": SKIPPED}
         if step.state == SUCCEEDED and step.definition != self.run.definition:
             for field in _not_kept(self._tx.definition(step.definition).node(step.path)):
                 if any(reference[:3] == ("steps", name, field) for reference in slot.source.references):
                     advice = f"resume with --from {name}"
                     raise Invalid(f'the {field} of "{name}" was not kept, as nothing read it then; {advice}')
-        return _step_fields(step, target)
+        fields = _step_fields(step, target)
+        if self._tx.site.home_id and fields["file"] and reads_file(slot, name):
+            writer = self._writer(step, target)
+            fields["file"] = file_for(self._tx, self.run, self._node, writer, target, fields["file"])
+        return fields
 
 
 def _refuse_outside(folder: str, path: Any) -> None:

@@ -79,6 +79,7 @@ def _view(tx: Transaction, peer: Peer) -> View:
         "load": sum(claim.load for claim in in_hand),
         "load_limit": peer.load,
         "version": peer.version,
+        "settings_differ": peer.differs.split(", ") if peer.differs else [],
         "started_at": time_view(peer.started_at),
         "seen_at": time_view(tx.now if state == "up" and not peer.home else peer.seen_at),
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tockd.store.connection import Access, Connection
+from tockd.store.connection import Access, Connection, Row
 from tockd.wire.errors import Invalid, Unreachable
 from tockd.wire.home import Home
 
@@ -25,13 +25,13 @@ class Database:
         self.appends_take_the_lock = self._kind.appends_take_the_lock
         self.faults = self._kind.faults
         self._idle: list[Connection] = []
-        self._apart: Connection | None = None
+        self._is_pooled = False
         self._migrate()
 
     def transact(self, access: Access, work: Callable[[Connection, int], T]) -> T:
         """Calls `work` with a connection and the time, and commits. A store's own errors become `Unreachable`."""
         try:
-            db, now = self._begin(access)
+            db, now = self._first_use(lambda db: db.begin(access))
             try:
                 result = work(db, now)
                 db.commit()
@@ -43,43 +43,40 @@ class Database:
         self._take_back(db)
         return result
 
-    def at_once(self, sql: str, *params: Any) -> Any:
+    def at_once(self, sql: str, *params: Any) -> list[Row]:
         """One statement outside any transaction, so that a process which freezes meanwhile holds up no one."""
         try:
-            self._apart = self._apart or self._open()
-            return self._apart.value(sql, *params)
+            db, rows = self._first_use(lambda db: db.rows(sql, *params))
         except self.faults as error:
-            self._close_apart()
             raise unreachable(error) from error
-
-    def _close_apart(self) -> None:
-        apart, self._apart = self._apart, None
-        if apart:
-            apart.close()
+        self._take_back(db)
+        return rows
 
     def listen(self) -> "Announcements | None":
-        if not self.url:
+        if not self.url or self._is_pooled:
             return None
+        from tockd.store.poolers import is_pooled
         from tockd.store.postgres import Announcements
 
         try:
-            return Announcements(self.url)
+            # A pooler would leave the LISTEN on a connection that it lends to others, where no one reads the notices.
+            self._is_pooled = is_pooled(self.url)
+            return None if self._is_pooled else Announcements(self.url)
         except self.faults as error:
             raise unreachable(error) from error
 
     def close(self) -> None:
-        self._close_apart()
         while self._idle:
             self._idle.pop().close()
 
-    def _begin(self, access: Access) -> tuple[Connection, int]:
+    def _first_use(self, use: Callable[[Connection], T]) -> tuple[Connection, T]:
         while True:
             try:
                 db, reused = self._idle.pop(), True
             except IndexError:
                 db, reused = self._open(), False
             try:
-                return db, db.begin(access)
+                return db, use(db)
             except BaseException as error:
                 db.close()
                 # A connection that lay idle may have been cut since, by a restart of the server.

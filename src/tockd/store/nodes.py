@@ -8,7 +8,20 @@ from tockd.wire.framing import to_json
 
 # Outside any transaction, where the schema must be named.
 HEARTBEAT = """UPDATE tockd.nodes SET seen_at = (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
-    WHERE home = ? RETURNING seen_at"""
+    WHERE home = ? AND machine = ? RETURNING seen_at"""
+# A turn that waits for a row has the lock, and there may be no other node to notice. Only tockd's own are ended.
+END_FROZEN_BLOCKERS = """
+    WITH ours AS MATERIALIZED (
+        SELECT * FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name = current_setting('application_name')
+    ), frozen AS MATERIALIZED (
+        SELECT DISTINCT blocker.pid FROM ours AS turn
+        JOIN ours AS blocker ON blocker.pid = ANY (pg_blocking_pids(turn.pid))
+        WHERE turn.wait_event IN ('transactionid', 'tuple')
+        AND blocker.wait_event_type = 'Client' AND blocker.state_change < clock_timestamp() - interval '5s'
+        AND EXISTS (SELECT 1 FROM pg_locks WHERE pid = turn.pid AND locktype = 'advisory' AND granted)
+    )
+    SELECT pid, pg_terminate_backend(pid) FROM frozen"""
 
 
 class Peer(NamedTuple):
@@ -24,6 +37,8 @@ class Peer(NamedTuple):
     draining: int = 0
     silent: int = 0
     expected_by: int | None = None
+    machine: str = ""
+    differs: str = ""  # the settings in which its own file is not heeded
 
     @property
     def is_up(self) -> bool:

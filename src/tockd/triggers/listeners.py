@@ -18,18 +18,22 @@ from tockd.logs.masking import Masker, spellings
 from tockd.model import plugins
 from tockd.model.identity import SCHEDULER
 from tockd.store.connection import Access
+from tockd.store.posts import WATCH
+from tockd.triggers.duty import Duty
 from tockd.triggers.watches import Watches
-from tockd.wire.errors import Error
+from tockd.wire.errors import Conflict, Error
 from tockd.wire.failure import ActionFailed
 
 log = logging.getLogger("tockd")
 
 _LOOK_SECONDS = 1.0
-_PATIENCE_AT_EXIT = 5.0
+_PATIENCE_AT_EXIT, _PATIENCE_WITH_PLUGINS = 5.0, 3.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 1.0, 60.0
 _STEADY_SECONDS = 10.0  # a listener that has lasted so long was working, and starts again soon
 _CONVERSION = ConfigDict(arbitrary_types_allowed=True, hide_input_in_errors=True)
 _SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
+
+_Listening = tuple[threading.Thread, threading.Event]
 
 
 @contextlib.contextmanager
@@ -46,40 +50,57 @@ def listening(client: Client, site: Site | None = None) -> Iterator[None]:
 
 
 def _keep_listeners(client: Client, site: Site | None, stopping: threading.Event) -> None:
-    running: dict[str, threading.Event] = {}
+    running: dict[str, _Listening] = {}
     watches: Watches | None = None
-    known = None
+    duty = Duty(site) if site and site.home_id else None
+    known, listeners, kept = None, [], None
     while not stopping.is_set():
+        is_settled = True
         with contextlib.suppress(Error):  # the store is down, which the engine reports
             if (revision := client.call("job.listeners_revision")) != known:
-                wanted = {json.dumps(listener): listener for listener in client.call("job.listeners")}
-                watching = {key: wanted.pop(key) for key in list(wanted) if wanted[key]["plugin"] == "watch"}
+                known, listeners = revision, client.call("job.listeners")
+            if (own := duty.among(listeners) if duty else listeners) != kept:
+                wanted = {json.dumps(listener): listener for listener in own}
+                watching = {key: wanted.pop(key) for key in list(wanted) if wanted[key]["plugin"] == WATCH}
                 if watching or watches:
                     watches = watches or Watches(client)
                     watches.keep(watching)
-                _keep_plugins(client, site, wanted, running)
-                known = revision
-        stopping.wait(_LOOK_SECONDS)
-    _keep_plugins(client, site, {}, running)
+                _end_plugins(running, running.keys() - wanted.keys(), wait=bool(duty))
+                for key in wanted.keys() - running.keys():
+                    stop = threading.Event()
+                    thread = threading.Thread(target=_listen, args=(client, site, duty, wanted[key], stop), daemon=True)
+                    running[key] = thread, stop
+                    thread.start()
+                kept = own
+            is_settled = not duty or (not duty.change_over() and duty.has_joined)
+        stopping.wait(_LOOK_SECONDS if is_settled else _LOOK_SECONDS / 10)
     if watches:
         watches.close()
+    _end_plugins(running, set(running), wait=bool(duty))
+    if duty and kept:
+        with contextlib.suppress(Error):  # the others then take over once this node counts as silent
+            duty.stand_down()
 
 
-def _keep_plugins(
-    client: Client, site: Site | None, wanted: dict[str, Any], running: dict[str, threading.Event]
+def _end_plugins(running: dict[str, _Listening], keys: set[str], wait: bool) -> None:
+    """With `wait`, so that another node's listener begins only when this one has ended."""
+    ending = [running.pop(key) for key in keys]
+    for _, stop in ending:
+        stop.set()
+    until = time.monotonic() + _PATIENCE_WITH_PLUGINS
+    for thread, _ in ending if wait else ():
+        thread.join(max(0, until - time.monotonic()))
+
+
+def _listen(
+    client: Client, site: Site | None, duty: Duty | None, listener: dict[str, Any], stop: threading.Event
 ) -> None:
-    for key in running.keys() - wanted.keys():
-        running.pop(key).set()
-    for key in wanted.keys() - running.keys():
-        running[key] = threading.Event()
-        threading.Thread(target=_listen, args=(client, site, wanted[key], running[key]), daemon=True).start()
-
-
-def _listen(client: Client, site: Site | None, listener: dict[str, Any], stop: threading.Event) -> None:
     job, plugin = listener["job"], listener["plugin"]
 
     def fire(data: Any = None, *, key: str | None = None, params: dict[str, Any] | None = None) -> int:
         """Returns the run's id once it is stored. A key that has fired this job before makes no second run."""
+        if duty and not duty.is_mine(listener):  # this node has been frozen, or cut off
+            raise Conflict("another node has taken over")
         return client.trigger(job, params, data=data, key=key and f"{plugin}:{job}:{key}").id
 
     masks: set[str] = set()
