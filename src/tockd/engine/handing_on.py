@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 from tockd.engine.accounts import account_for
-from tockd.engine.reading import output_file
+from tockd.engine.reading import file_from_elsewhere
 from tockd.engine.transaction import Transaction
 from tockd.logs.output_files import fetched_path, stamp_of
 from tockd.model.node import Node
@@ -21,7 +21,7 @@ def reads_file(slot: Slot, name: str) -> bool:
 
 def has_arrived(tx: Transaction, run_id: int, attempt: int) -> bool:
     """Whether there is nothing more to wait for. If the store has it, this node begins to fetch it."""
-    copy = _from_elsewhere(tx, run_id, attempt)
+    copy = file_from_elsewhere(tx, run_id, attempt)
     if not copy or copy.fault or copy.whole is not None or copy.key in tx.site.copier.unfetchable:
         return True
     if os.path.exists(_path_here(tx, copy)):
@@ -38,7 +38,7 @@ def file_for(tx: Transaction, reader: Run, node: Node, step: Run, source: Node, 
         if tx.site.home_id and places != {source.settings.placed_at} and len(tx.peers) > 1:
             raise Invalid(f'the file of "{source.name}" is passed on as a path, which means nothing on another node')
         return path
-    if not (copy := _from_elsewhere(tx, step.id, step.attempt)):
+    if not (copy := file_from_elsewhere(tx, step.id, step.attempt)):
         return path
     fault = copy.fault or tx.site.copier.unfetchable.pop(copy.key, None)
     if not fault and account_for(tx, reader):
@@ -50,11 +50,6 @@ def file_for(tx: Transaction, reader: Run, node: Node, step: Run, source: Node, 
     if _is_in_shared_folder(copy, path):
         return path
     raise Invalid(f'the file of "{source.name}" is on the node "{step.node}", and cannot be had here: {fault}')
-
-
-def _from_elsewhere(tx: Transaction, run_id: int, attempt: int) -> Copy | None:
-    copy = output_file(tx, run_id, attempt)
-    return copy if copy and copy.home != tx.site.home_id else None
 
 
 def _path_here(tx: Transaction, copy: Copy) -> str:

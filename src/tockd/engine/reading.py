@@ -1,13 +1,9 @@
 """Reads an attempt's log or output file, whichever node it ran on."""
 
-import contextlib
-import json
-import os
 import time
 
 from tockd.engine.transaction import Transaction
 from tockd.logs import files
-from tockd.logs.output_files import open_unchanged
 from tockd.store import copies
 from tockd.store.connection import Access
 from tockd.store.copies import FILE, LOG, Copy
@@ -36,18 +32,16 @@ def read_log(tx: Transaction, run_id: int, attempt: int, offset: int, limit: int
     return data + (f"\n[tockd: the rest is still on another node; see: tockd logs {run_id}]\n".encode() * is_short)
 
 
-def output_file(tx: Transaction, run_id: int, attempt: int) -> Copy | None:
-    """None on SQLite, and for a step that named no file. Its `size` is that of the file as the step left it."""
-    return copies.find(tx.db, (run_id, attempt, FILE)) if tx.site.home_id else None
+def file_from_elsewhere(tx: Transaction, run_id: int, attempt: int) -> Copy | None:
+    """The output file that an attempt has left on another node, if any."""
+    copy = copies.find(tx.db, (run_id, attempt, FILE)) if tx.site.home_id else None
+    return copy if copy and copy.home != tx.site.home_id else None
 
 
 def read_output_file(tx: Transaction, copy: Copy, offset: int, limit: int) -> bytes:
     """Some of that range; nothing only at the file's end."""
-    if copy.stamp and (copy.home == tx.site.home_id or copy.fault):  # the latter may be in a folder that nodes share
-        with contextlib.suppress(OSError), open_unchanged(json.loads(copy.path or ""), copy.stamp) as file:
-            return os.pread(file, limit, offset)
     if copy.fault:
-        raise NotFound(f"the file of run {copy.run_id} cannot be had here: {copy.fault}")
+        raise NotFound(f"the file of run {copy.run_id} is on another node, and cannot be had here: {copy.fault}")
     return _read_or_wait(tx, copy, offset, limit)
 
 
