@@ -1,0 +1,4 @@
+queues:
+  warehouse: {limit: 2}
+  media: {limit: 4}
+  receipts: {rate: 100/s}

@@ -1,0 +1,33 @@
+"""Lists that are paged by position, and the numbers in a page's address."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tockd.web.visit import Visit
+from tockd.wire.errors import Invalid
+
+PAGE_SIZE = 50
+
+
+class Window(NamedTuple):
+    rows: Sequence[Any]
+    offset: int
+    total: int
+    size: int = PAGE_SIZE
+
+
+def number_in(visit: Visit, field: str, otherwise: int = 0) -> int:
+    text = visit.query.get(field, "").strip()
+    if text and not (text.isdecimal() and len(text) < 18):
+        raise Invalid(f'{field} wants a whole number; got "{text[:40]}"')
+    return int(text) if text else otherwise
+
+
+def window_on(visit: Visit, rows: Sequence[Any], size: int = PAGE_SIZE) -> Window:
+    offset = number_in(visit, "offset")
+    return Window(rows[offset : offset + size], offset, len(rows), size)
+
+
+def named_like(visit: Visit, rows: Sequence[Any]) -> list[Any]:
+    part = visit.query.get("name", "").strip().lower()
+    return [row for row in rows if part in row["name"].lower()]
