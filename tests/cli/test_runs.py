@@ -74,7 +74,8 @@ def test_queue_and_events(up_or_down):
     assert site.json("queue", "set", "q", "--limit", 2) == {"name": "q", "paused": True, "limit": 2, "rate": None}
     site.client.submit({"shell": "true", "queue": "q"})
     assert [(queue["name"], queue["waiting"]) for queue in site.json("queue")] == [("default", 0), ("q", 1)]
-    assert [event["what"] for event in site.json("events")] == ["queue.changed", "queue.changed", "run.waiting"]
-    follower = site.spawn("events", "-f", "--json", "--after", 3, stdout=subprocess.PIPE)
+    events = [event for event in site.json("events") if event["what"] != "node.started"]
+    assert [event["what"] for event in events] == ["queue.changed", "queue.changed", "run.waiting"]
+    follower = site.spawn("events", "-f", "--json", "--after", events[-1]["seq"], stdout=subprocess.PIPE)
     assert "open" in site.tockd("queue", "unpause", "q").stdout
     assert json.loads(follower.stdout.readline())["paused"] is False
