@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from tockd.engine.reading import log_size, read_log
 from tockd.engine.transaction import Transaction
-from tockd.logs.files import log_size, read_log
 from tockd.model.run import Run
 from tockd.store import runs
 
@@ -15,7 +15,7 @@ _MOST_STEPS = 200
 def output_of(tx: Transaction, run: Run) -> str:
     """The last attempt's. A workflow's steps come in order, each under its name, and share the room."""
     steps = list(islice(_with_steps(tx, run), _MOST_STEPS + 1))
-    sizes = [(step, log_size(tx.site.home.logs, step.id, step.attempt)) for step in steps[:_MOST_STEPS]]
+    sizes = [(step, log_size(tx, step.id, step.attempt)) for step in steps[:_MOST_STEPS]]
     spoken = [(step, size) for step, size in sizes if size]
     parts = [
         ("" if step is run else f"== {step.name} ==\n") + _ends_of(tx, step, size, _MOST_BYTES // len(spoken))
@@ -34,7 +34,7 @@ def _with_steps(tx: Transaction, run: Run) -> Iterator[Run]:
 
 def _ends_of(tx: Transaction, run: Run, size: int, room: int) -> str:
     def part(offset: int, length: int) -> str:
-        data = read_log(tx.site.home.logs, run.id, run.attempt, offset, length)
+        data = read_log(tx, run.id, run.attempt, offset, length, may_wait=False)
         return data.decode(errors="replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
 
     if size <= room:

@@ -1,6 +1,5 @@
 """What each built-in action's function is asked: the step's filled settings, joined with the site's."""
 
-import base64
 import glob
 import json
 import os
@@ -15,7 +14,6 @@ from tockd.model.definition import Definition
 from tockd.model.node import Node
 from tockd.model.templates import TemplateError, compile_template
 from tockd.wire.errors import Invalid
-from tockd.wire.home import read_or_create
 
 _FUNCTIONS = {
     "http": "tockd.actions.http:send",
@@ -38,7 +36,7 @@ def request_for(
     if node.action in ("sql", "check"):
         request = _with_connection(request, surroundings, scope)
     if node.action == "http" and request["sign"]:
-        secret = _hook_key(site) if request["sign"] is True else request["sign"]
+        secret = site.hook_key() if request["sign"] is True else request["sign"]
         request["sign"] = {"secret": secret, "id": f"tockd_{run.id}_{run.created_at}"}  # the same in every retry
     elif node.action == "sql":
         request |= {
@@ -61,10 +59,6 @@ def request_for(
             "html_file": request["html_file"] and os.path.join(scope.folder, request["html_file"]),
         }
     return _FUNCTIONS[node.action], request
-
-
-def _hook_key(site: Site) -> str:
-    return read_or_create(site.home.hook_key, b"whsec_%s\n" % base64.b64encode(os.urandom(32))).decode().strip()
 
 
 def spool_path(site: Site, run_id: int) -> str:

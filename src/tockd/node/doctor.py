@@ -11,7 +11,7 @@ from tockd.config.settings import load_settings
 from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.model.identity import SCHEDULER
-from tockd.node import doctor_jobs, doctor_machine, doctor_store
+from tockd.node import doctor_jobs, doctor_machine, doctor_store, joining
 from tockd.node.doctor_findings import Finding, ok, problem
 from tockd.store.connection import Access
 from tockd.store.copying import SCRIPTS, WholeStore, store_exists, whole_store
@@ -50,6 +50,8 @@ class Examination:
         if self._version == len(SCRIPTS):
             self._check("key", self._in_store(lambda store: doctor_store.check_key(store, self._home)))
             self._check("pauses", self._in_store(doctor_store.check_pauses))
+            if has_settings and self._url:
+                self._check("nodes", self._in_site(joining.check_nodes))
             if has_settings:
                 self._check("jobs", self._in_site(doctor_jobs.check_jobs))
                 self._check("runs", self._in_site(doctor_jobs.check_runs))

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tockd.engine.reading import log_size, read_log
 from tockd.engine.rights import whole_run
 from tockd.engine.transaction import Transaction
-from tockd.logs.files import log_size, read_log
 from tockd.model.fields import Date, Name, RunId, Shape, Text
 from tockd.model.run import Run
 from tockd.model.states import FINAL, State
@@ -108,7 +108,7 @@ def progress(tx: Transaction, request: Progress) -> Any:
     def tell(run: Run, after: int) -> bool:
         nonlocal room
         attempts = range(1, run.attempt + 1) if run.kind == "action" else ()
-        sizes = [log_size(tx.site.home.logs, run.id, attempt) for attempt in attempts]
+        sizes = [log_size(tx, run.id, attempt) for attempt in attempts]
         view = run_view(run) | {"log_sizes": sizes, "waiting_for": waiting_for(tx, run), "part": part_of(run)}
         view |= {"ordinal": run.ordinal, "first_attempt": run.resumed_at_attempt + 1, "final": False}
         view["is_row"] = run.path.endswith("/@row")
@@ -142,5 +142,5 @@ class LogRange(OneRun):
 def log(tx: Transaction, request: LogRange) -> Any:
     """Bytes of one attempt's log (the last, by default), in base64."""
     run = run_with(tx, request.id)
-    data = read_log(tx.site.home.logs, run.id, request.attempt or run.attempt, request.offset, request.limit)
+    data = read_log(tx, run.id, request.attempt or run.attempt, request.offset, request.limit)
     return base64.b64encode(data).decode()

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tockd.engine.reading import log_size
 from tockd.engine.rights import whole_run
 from tockd.engine.starting import APPROVAL
 from tockd.engine.transaction import Transaction
-from tockd.logs.files import log_size
 from tockd.model import flow
 from tockd.model.fields import RunId
 from tockd.model.node import Node, is_part
@@ -159,7 +159,7 @@ def _focus_view(tx: Transaction, run: Run) -> View:
     return own_view(tx, run) | {
         "step": {"id": step.id, "state": step.state, "path": step.path},
         "within": [one.id for one in above],
-        "log_sizes": [log_size(tx.site.home.logs, run.id, attempt) for attempt in attempts],
+        "log_sizes": [log_size(tx, run.id, attempt) for attempt in attempts],
     }
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, BinaryIO
 from pydantic import Field
 
 from tockd.engine.accounts import account_for
+from tockd.engine.reading import file_from_elsewhere, read_output_file
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import RunId
 from tockd.model.node import Node
@@ -34,6 +35,9 @@ def list_files(tx: Transaction, request: OneRun) -> Any:
     views = []
     for step, path in islice(_written_in(tx, run_with(tx, request.id)), MOST_LISTED):
         view = {"id": step.id, "step": step.name, "name": os.path.basename(path), "size": None, "fault": None}
+        if copy := file_from_elsewhere(tx, step.id, step.attempt):
+            views.append(view | ({"fault": copy.fault} if copy.fault else {"size": copy.size}))
+            continue
         try:
             with _open(tx, step, path) as file:
                 views.append(view | {"size": os.fstat(file.fileno()).st_size})
@@ -53,6 +57,9 @@ def read_file(tx: Transaction, request: FileRange) -> Any:
     step = run_with(tx, request.id)
     if not (path := _path_of(tx, step)):
         raise NotFound(f"run {step.id} has written no file")
+    if copy := file_from_elsewhere(tx, step.id, step.attempt):
+        data = read_output_file(tx, copy, min(request.offset, copy.size or 0), request.limit)
+        return {"name": os.path.basename(path), "size": copy.size, "data": base64.b64encode(data).decode()}
     with _open(tx, step, path) as file:
         size = os.fstat(file.fileno()).st_size
         file.seek(min(request.offset, size))

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tockd.engine.ledgers import NodesLedger
 from tockd.engine.schedules import pause_schedule, run_of, start_run
 from tockd.engine.transaction import Transaction
 from tockd.model.fields import FilledText, Name, Shape, Text
@@ -43,7 +44,7 @@ class Seen(Shape):
 @operation("watch.seen", "GET /jobs/{name}/files", "admin", Access.READ)
 def seen(tx: Transaction, request: Seen) -> Any:
     """A page of paths with their versions. While there are `more`, ask again `after` the last path."""
-    files = watches.page(tx.db, job_named(tx, request.name).id, request.after, _MOST_IN_PAGE)
+    files = watches.page(tx.db, NodesLedger.of(tx, job_named(tx, request.name).id).id, request.after, _MOST_IN_PAGE)
     return {"files": files, "more": len(files) == _MOST_IN_PAGE}
 
 
@@ -70,19 +71,22 @@ def record(tx: Transaction, request: Record) -> Any:
     definition = tx.definition(job.definition)
     if job.paused or request.watches != list(definition.job.watch):
         raise Conflict(f'"{job.name}" has been paused, or its watches have changed')
+    if (ledger := NodesLedger.of(tx, job.id)).is_relieved:
+        raise Conflict(f'another node watches for "{job.name}"')
     overtaken = []
     for change in request.changes:
-        if (stored := watches.version_of(tx.db, job.id, change.path)) != change.was or job.paused:  # by `once`
+        if (stored := watches.version_of(tx.db, ledger.id, change.path)) != change.was or job.paused:  # by `once`
             overtaken.append((change.path, stored))
             continue
         if change.version:
-            watches.save(tx.db, job.id, change.path, change.version)
+            watches.save(tx.db, ledger.id, change.path, change.version)
         else:
-            watches.forget(tx.db, job.id, change.path)
-        if change.event and may_list(tx, job.owner, os.path.dirname(change.path)):
+            watches.forget(tx.db, ledger.id, change.path)
+        is_news = change.event and ledger.is_news(tx, change.path, change.was, change.version)
+        if is_news and may_list(tx, job.owner, os.path.dirname(change.path)):
             run = run_of(tx, job, definition, {}, tx.now)
             run.payload = to_json({"file": change.path, "name": os.path.basename(change.path), "event": change.event})
-            run.scope = to_json({"triggered": True, "file": change.path})
+            run.scope = to_json({"triggered": True, "file": change.path, **ledger.scope(tx)})
             start_run(tx, run, definition.job.overlap or "allow")
             folder, name = os.path.split(change.path)
             if any(watch.once and watch.covers(folder) and watch.matches(name) for watch in request.watches):
