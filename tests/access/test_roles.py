@@ -25,7 +25,7 @@ ADDS = {
         run.revise run.signal work.advance work.change
         site.store variable.add variable.remove variable.set variable.share variable.update""",
     "author": """batch.discard batch.submit job.apply job.remove job.share run.remove run.resume_with run.submit
-        interpreter.list secret.list site.locate work.add work.remove""",
+        interpreter.list library.step secret.list site.locate work.add work.remove""",
     "admin": """calendar.close interpreter.remove interpreter.set
         node.drain node.forget
         job.listeners job.listeners_revision secret.remove secret.set secret.share site.pause site.reload

@@ -126,6 +126,11 @@ def test_trigger_and_publish(sqlite_site, broker, request):
     assert got[-1]["body_base64"] == "/wA="
     assert (state_of(broker, "dead"), state_of(broker, "orders")) == ((1, 0), (0, 1))
 
+    async def set_aside(channel):
+        return (await (await channel.get_queue("orders.rejected")).get()).body
+
+    assert on(broker, set_aside) == b"x" * 9_000_000
+
     def publish(**settings):
         given = {"url": broker.url, "password": PASSWORD, "exchange": "amq.topic", "body": {"ok": True}, **settings}
         return client.submit({"amqp_publish": given})
@@ -159,3 +164,13 @@ def test_trigger_and_publish(sqlite_site, broker, request):
     assert "is rejected" in shown[-1]
     for secret in (broker.password, quote(broker.password, safe=""), "not-the-password"):
         assert secret not in "".join(shown)
+
+
+@pytest.mark.parametrize("written", [{"password": "hunter22"}, {"url": "amqp://shop:hunter22@example.org/"}])
+def test_a_password_that_is_written_out_is_refused(sqlite_site, written):
+    given = {"url": "amqp://shop@example.org:5672/", **written}
+    publishing = {"amqp_publish": given | {"routing_key": "a", "body": "b"}}
+    for job in ({"amqp": given | {"queue": "orders"}, "shell": "true"}, publishing):
+        with pytest.raises(tockd.Invalid, match=f"{next(iter(written))}: holds a password") as refusal:
+            sqlite_site.client.apply({"name": "intake", **job})
+        assert "hunter22" not in str(refusal.value)

@@ -45,7 +45,11 @@ def site_here(command: Command) -> tuple[Home, str | None]:
     """The home and the database's URL, for commands that work on them directly."""
     if os.environ.get("TOCKD_SERVER"):
         raise Invalid(f"{command.name} works on the scheduler's own machine, as its account; unset TOCKD_SERVER there")
-    return Home(), os.environ.get("TOCKD_DB") or None
+    if (home := Home()).defers_to_another_account():
+        raise Invalid(
+            f"{command.name} works as the scheduler's own account, and TOCKD_SOCKET names another's scheduler"
+        )
+    return home, os.environ.get("TOCKD_DB") or None
 
 
 def _what_now(done: View) -> str:

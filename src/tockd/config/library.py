@@ -1,6 +1,7 @@
 """The step library. `use: NAME` is replaced by a copy of that step, so a run never depends on a file."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +19,23 @@ MAX_USES = 10_000
 _SUFFIXES = (".yaml", ".yml", ".json")
 _ONLY_FOR_JOBS = Job.model_fields.keys() - Step.model_fields.keys() - {"params"}
 _Keys = tuple[str | int, ...]
+AskSite = Callable[[str], dict[str, Any]]
 
 _HOLDING_STEPS = (*STEP_LISTS, "batch", "flush")
 
 
-def expand_uses(mapping: Any, settings: Settings, home: Home, folder: str | None = None) -> Any:
-    """`folder` is the job file's, where `use: ./FILE` counts from. What is of the wrong type is left for validation."""
+def expand_uses(
+    mapping: Any, settings: Settings, home: Home, folder: str | None = None, ask_site: AskSite | None = None
+) -> Any:
+    """`folder` is the job file's, where `use: ./FILE` counts from. What is of the wrong type is left for validation.
+
+    `ask_site` gets the names that are not found here, if the site's library is out of this process's reach.
+    """
     if not isinstance(mapping, dict) or not any(key in mapping for key in ("use", *STEP_LISTS)):
         return mapping
     context = mapping.get("context")
     known = settings.in_context(context if isinstance(context, str) and context in settings.contexts else None)
-    library = _Library([Path(home.path, os.path.expanduser(entry)) for entry in known.library])
+    library = _Library([Path(home.path, os.path.expanduser(entry)) for entry in known.library], ask_site)
     try:
         expanded = library.expand(mapping, (), folder, ())
     except RecursionError:
@@ -39,9 +46,10 @@ def expand_uses(mapping: Any, settings: Settings, home: Home, folder: str | None
 
 
 class _Library:
-    def __init__(self, folders: list[Path]) -> None:
+    def __init__(self, folders: list[Path], ask_site: AskSite | None) -> None:
         self.problems: list[tuple[_Keys, str]] = []
         self._folders = folders
+        self._ask_site = ask_site
         self._loaded: dict[Path, tuple[dict[str, Any], int]] = {}
         self._uses = 0
 
@@ -53,10 +61,19 @@ class _Library:
         changes = {key: self.expand(step[key], (*keys, key), folder, using) for key in _HOLDING_STEPS if key in step}
         if isinstance(name := step.get("use"), str):
             try:
-                changes["use"] = {"name": name, **self._load(self._find(name, folder), using)}
+                changes["use"] = self._copy_of(name, folder, using)
             except Invalid as error:
                 self.problems.append(((*keys, "use"), str(error)))
         return step | changes if changes else step
+
+    def _copy_of(self, name: str, folder: str | None, using: tuple[Path, ...]) -> dict[str, Any]:
+        try:
+            path = self._find(name, folder)
+        except Invalid:
+            if not self._ask_site or name.startswith(("./", "../", "/")):
+                raise
+            return self._ask_site(name)
+        return {"name": name, **self._load(path, using)}
 
     def _find(self, name: str, folder: str | None) -> Path:
         if "{{" in name:

@@ -28,6 +28,7 @@ from tockd.worker.accounts import Account
 Order = dict[str, Any]
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+JOBS_PATH = f"{_SYSTEM_PATH}:{sysconfig.get_path('scripts')}"  # the last, so that a job can call tockd
 # Linux refuses a single argument over 128 kB.
 _LONGEST_SHELL_ARGUMENT = 30_000
 # What describes the submitter's own run or shell, and would mislead the job.
@@ -193,7 +194,7 @@ def _environment(site: Site, sealed: str | None, account: Account | None) -> dic
     except KeyError:  # a container's user may have no entry
         user, home = str(os.getuid()), "/"
     base = {
-        "PATH": f"{_SYSTEM_PATH}:{sysconfig.get_path('scripts')}",  # the last, so that a job can call tockd
+        "PATH": JOBS_PATH,
         "HOME": home,
         "USER": user,
         "LOGNAME": user,

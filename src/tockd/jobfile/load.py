@@ -12,6 +12,7 @@ from typing import Any
 from tockd.config.library import expand_uses
 from tockd.config.settings import Settings, load_settings
 from tockd.config.yamltext import Document, file_error, read_documents
+from tockd.jobfile.distant_site import is_distant, its_library
 from tockd.jobfile.translated import Translated
 from tockd.model.between_jobs import cycle_among, undeclared_in_triggers
 from tockd.model.job import parse_job
@@ -60,7 +61,8 @@ def load_jobs(
             except Invalid as error:
                 errors.append(error)
 
-    return _load_all(sources(), errors, load_settings(Home()), context, os.path.exists(Home().config))
+    at_site = os.path.exists(Home().config) and not is_distant()
+    return _load_all(sources(), errors, load_settings(Home()), context, at_site)
 
 
 def check_translated(jobs: Sequence[Translated]) -> None:
@@ -159,7 +161,8 @@ def _load_job(
     problems = _claim_name(mapping.get("name"), document, named_at)
     folder = os.path.abspath(document.path.parent)
     try:
-        mapping = expand_uses(resolve_paths(mapping, deployed or folder, folder), settings, home, folder)
+        ask_site = its_library(mapping.get("context")) if is_distant() else None
+        mapping = expand_uses(resolve_paths(mapping, deployed or folder, folder), settings, home, folder, ask_site)
     except Invalid as error:
         problems += [(tuple(keys), text) for keys, text in error.problems]
     reported = {keys for keys, _ in problems}
@@ -188,7 +191,7 @@ def _timing_faults(plan: Plan, settings: Settings, home: Home) -> list[tuple[_Ke
     try:
         calendar = settings.calendar(job.calendar, home) if job.calendar else None
     except Invalid as error:
-        return [(("calendar",), str(error))]
+        return [] if is_distant() else [(("calendar",), str(error))]  # a distant site checks its own
     if not job.schedule:
         return []
     zone = find_zone(job.timezone) if job.timezone else settings.zone

@@ -43,3 +43,5 @@ def check_settings(group: str, name: str, settings: Any, given_by_tockd: int = 0
     for key, parameter in named.items():
         if parameter.default is parameter.empty and key not in settings:
             raise Misplaced("is required", name, key)
+    for key, text in getattr(load(group, name), "faults_in", lambda _: ())(settings):
+        raise Misplaced(text, name, key)

@@ -5,11 +5,11 @@ import os
 import shlex
 import shutil
 import sys
-import sysconfig
 from collections.abc import Iterator
 from typing import Any
 
 from tockd.config.settings import Context
+from tockd.engine.launches import JOBS_PATH
 from tockd.engine.transaction import Transaction
 from tockd.model.definition import Definition
 from tockd.model.node import Node
@@ -23,7 +23,6 @@ from tockd.wire.errors import Invalid
 
 _STUCK_HOURS = 6
 _MOST_STUCK = 5
-_JOBS_PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{sysconfig.get_path('scripts')}"
 
 Lack = tuple[str, str]  # what is missing, and the fix
 
@@ -91,7 +90,7 @@ def _lacks_on_disk(definition: Definition, node: Node, context: Context) -> Iter
         program = context.interpreters.get(words[0], words)[0]
     elif node.action == "python":
         program = definition.origin.python or sys.executable
-    path = node.settings.env.get("PATH", _JOBS_PATH)
+    path = node.settings.env.get("PATH", JOBS_PATH)
     if not program or not isinstance(path, str) or node.action not in ("shell", "script", "python"):
         return
     if not shutil.which(os.path.join(folder, program) if "/" in program else program, path=path):

@@ -16,6 +16,7 @@ from tockd.model.site_variables import DESCRIPTIONS, SHARING, check
 from tockd.model.variables import MAX_VALUE_LENGTH, Assignments, Conditions, NameOfVariable, Term, typed
 from tockd.ops.access import require_variables, visible
 from tockd.ops.lookup import variable_named
+from tockd.ops.paging import ByName
 from tockd.ops.registry import operation
 from tockd.ops.sharing import Share, reshare_variable, sharing_view
 from tockd.ops.views import time_view
@@ -79,7 +80,7 @@ class RemoveVariable(OneVariable, Guarded):
     only_if_unused: bool = False
 
 
-class Selection(Shape):
+class Selection(ByName):
     site: bool = False  # with the site's own
 
 
@@ -132,7 +133,8 @@ def get_variable(tx: Transaction, request: OneVariable) -> Any:
 @operation("variable.list", "GET /variables", "viewer", Access.READ)
 def list_variables(tx: Transaction, request: Selection) -> Any:
     own = [_site_view(tx, name) for name in DESCRIPTIONS if request.site]
-    return own + [_view(row) for row in visible(tx, variables.every(tx.db))]
+    rows = request.page_of(visible(tx, variables.every(tx.db)), lambda row: row.name)
+    return request.page_of(own + [_view(row) for row in rows], lambda view: view["name"])
 
 
 @operation("variable.remove", "DELETE /variables/{name}", "operator", Access.WRITE)

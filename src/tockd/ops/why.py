@@ -41,6 +41,8 @@ def why_job(tx: Transaction, request: OneJob) -> Any:
         reasons.append(Reason("pause", f"someone to unpause it: it was paused{because}", f"tockd job unpause {name}"))
     elif job.next_at:
         reasons.append(Reason("time", f"its next instant, {to_rfc3339(job.next_at)}", start))
+    if not job.paused and any(schedule.is_boot for schedule in definition.job.schedule):
+        reasons.append(Reason("boot", "the machine's next start (@reboot); restarting the scheduler is not one", start))
     if definition.job.watch and not job.paused:
         reasons.append(Reason("watch", describe_watch(tx, job), start))
     for leader in definition.job.after if not job_dates.get(tx.db, job.name, date).fired_at else ():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from tockd.actions.amqp import channel_to
+from tockd.actions.amqp import channel_to, written_passwords
 from tockd.client.arguments import fault_in
 from tockd.wire.errors import Invalid
 from tockd.wire.failure import ActionFailed
@@ -21,6 +21,8 @@ from tockd.wire.framing import to_json
 
 if TYPE_CHECKING:
     from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
+
+    Connect = Callable[[], contextlib.AbstractAsyncContextManager[AbstractChannel]]
 
 log = logging.getLogger("tockd")
 
@@ -55,12 +57,15 @@ def listen(
                     message = await asyncio.wait_for(arrived.get(), _LOOK_SECONDS)
                 except TimeoutError:
                     continue
-                await _deliver(fire, message, queue)
+                await _deliver(fire, message, queue, lambda: channel_to(url, password))
 
     try:
         asyncio.run(consume())
     except asyncio.CancelledError:  # as the driver ends a call whose connection has closed
         raise ActionFailed("the connection to the broker is lost") from None
+
+
+listen.faults_in = written_passwords  # type: ignore[attr-defined]
 
 
 async def _queue(channel: "AbstractChannel", name: str) -> "AbstractQueue":
@@ -74,7 +79,9 @@ async def _queue(channel: "AbstractChannel", name: str) -> "AbstractQueue":
         return await channel.declare_queue(name, durable=True)
 
 
-async def _deliver(fire: Callable[..., int], message: "AbstractIncomingMessage", queue: str) -> None:
+async def _deliver(
+    fire: Callable[..., int], message: "AbstractIncomingMessage", queue: str, connect: "Connect"
+) -> None:
     # An id may be of any length, and hold anything.
     key = hashlib.sha256(message.message_id.encode(errors="replace")).hexdigest()[:32] if message.message_id else None
     try:
@@ -83,10 +90,42 @@ async def _deliver(fire: Callable[..., int], message: "AbstractIncomingMessage",
         # Any other refusal is the job's fault and would meet every message, so those stay in the queue.
         if not any(path[:1] == ("data",) for path, _ in error.problems):
             raise
-        log.error('the message %r of the AMQP queue "%s" is rejected: %s', message.message_id, queue, error)
+        async with connect() as channel:  # not the consumer's, which looking for a missing queue would close
+            await _keep(channel, message, aside := f"{queue}.rejected")
+        log.error(
+            'the message %r of the AMQP queue "%s" is rejected, and kept in "%s": %s',
+            message.message_id,
+            queue,
+            aside,
+            error,
+        )
         await message.reject(requeue=False)
     else:
         await message.ack()
+
+
+async def _keep(channel: "AbstractChannel", message: "AbstractIncomingMessage", queue: str) -> None:
+    """Returns once the broker has confirmed the copy, which leaves out what would expire, redirect or refuse it."""
+    from aio_pika import DeliveryMode, Message
+
+    kept = (
+        "content_type",
+        "content_encoding",
+        "message_id",
+        "correlation_id",
+        "reply_to",
+        "timestamp",
+        "type",
+        "app_id",
+    )
+    copy = Message(
+        message.body,
+        headers={name: value for name, value in message.headers.items() if name != "CC"},
+        delivery_mode=DeliveryMode.PERSISTENT,
+        **{name: getattr(message, name) for name in kept},
+    )
+    await _queue(channel, queue)
+    await channel.default_exchange.publish(copy, queue, mandatory=True)
 
 
 def _data_of(message: "AbstractIncomingMessage") -> dict[str, Any]:

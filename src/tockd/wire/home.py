@@ -29,7 +29,7 @@ class Home:
         self.workers = f"{self.path}/workers"
 
     def create(self) -> None:
-        if self.socket != self.own_socket and not self._may_serve():
+        if self.defers_to_another_account():
             raise Unreachable(
                 f"no scheduler answers at {self.socket} (TOCKD_SOCKET); only the owner of its folder may start one"
             )
@@ -44,6 +44,10 @@ class Home:
                 sync_folder(os.path.dirname(self.path))
         except OSError as error:
             raise Unreachable(f"cannot use {self.path} as tockd's home: {error.strerror}") from None
+
+    def defers_to_another_account(self) -> bool:
+        """TOCKD_SOCKET leads to someone else's scheduler, so this folder says nothing about the site."""
+        return self.socket != self.own_socket and not self._may_serve()
 
     def has_scheduler(self) -> bool:
         import fcntl
