@@ -13,6 +13,7 @@ from tockd.wire.errors import Error, Forbidden
 # What each role adds to the one before it.
 ADDS = {
     "viewer": """batch.list batch.show calendar.days event.list job.list job.show job.why message.list node.list
+        calendar.holidays event.search job.search job.version variable.search variable.waiters
         queue.list run.count run.list
         run.log run.progress run.search run.show run.wait run.watch run.why schedule.next site.forecast site.status
         token.list token.revoke user.me user.password variable.get variable.list variable.log variable.watch

@@ -51,7 +51,7 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
         pool.pace.observe(lot.run.definition, list(outcomes.values()), cut_short=bool(report.holding))
     if pool.clock_is_moved:
         for outcome in outcomes.values():
-            outcome[1] = outcome[2] = tx.now
+            outcome[1], outcome[2] = lot.run.started_at or tx.now, tx.now
     if given_back:
         _give_back(tx, lot.part(given_back), requests)
     said = {int(run_id): text for run_id, text in report.said.items()} if report.said else {}

@@ -17,6 +17,7 @@ from tockd.model.notes import merged, parse_notes
 from tockd.model.states import WAITING, State
 from tockd.ops.access import reach, require_owner, usable_key
 from tockd.ops.registry import operation
+from tockd.ops.sharing import sharing_view
 from tockd.ops.submitting import Submit, refuse_unusable_report, store_entries
 from tockd.ops.views import View, time_view
 from tockd.store import batches, runs
@@ -163,7 +164,7 @@ def show(tx: Transaction, request: MemberPage) -> Any:
     live = runs.states(tx.db, [member.id for member in page if member.state == WAITING])
     for member in members:
         member["state"] = live.get(member["id"], member["state"])
-    return batch_view(tx, batch) | merged(parse_notes(batch.notes)) | {"members": members}
+    return batch_view(tx, batch) | sharing_view(batch) | merged(parse_notes(batch.notes)) | {"members": members}
 
 
 def batch_with(tx: Transaction, batch_id: int) -> Batch:

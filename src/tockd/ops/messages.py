@@ -24,7 +24,7 @@ from tockd.ops.access import usable_key
 from tockd.ops.control import MAX_IDS
 from tockd.ops.lookup import run_with
 from tockd.ops.registry import Nothing, operation
-from tockd.ops.sharing import Share
+from tockd.ops.sharing import Share, sharing_view
 from tockd.ops.submitting import MAX_ARGUMENT_BYTES, MAX_RUNS_IN_SUBMIT
 from tockd.ops.views import View, time_view
 from tockd.store import definitions, listings, runs
@@ -143,7 +143,8 @@ class MessagePage(Shape):
 def list_messages(tx: Transaction, request: MessagePage) -> Any:
     """Newest first. For the next page, give the last id as `before`."""
     states = [state for state in _DEAD if request.state in (None, state)] if request.dead else [request.state]
-    return [message_view(message) for message in _newest(tx, request.queue, states, request.before, request.limit)]
+    found = _newest(tx, request.queue, states, request.before, request.limit)
+    return [message_view(message) | sharing_view(message) for message in found]
 
 
 def _newest(tx: Transaction, queue: str | None, states: Any, before: int | None, limit: int) -> list[Run]:
