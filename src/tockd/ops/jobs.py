@@ -11,6 +11,7 @@ from tockd.model.modes import Right, Sharing
 from tockd.model.run import Run
 from tockd.ops.access import may_see, visible
 from tockd.ops.lookup import job_named
+from tockd.ops.paging import ByName
 from tockd.ops.registry import Nothing, operation
 from tockd.ops.sharing import sharing_view
 from tockd.ops.views import run_view, time_view
@@ -33,9 +34,10 @@ class Pause(OneJob):
 
 
 @operation("job.list", "GET /jobs", "viewer", Access.READ)
-def list_jobs(tx: Transaction, request: Nothing) -> Any:
+def list_jobs(tx: Transaction, request: ByName) -> Any:
     latest = listings.latest_of_each_job(tx.db)
-    return [_view_with(tx, job, latest.get(job.name)) for job in visible(tx, jobs.every(tx.db))]
+    page = request.page_of(visible(tx, jobs.every(tx.db)), lambda job: job.name)
+    return [_view_with(tx, job, latest.get(job.name)) for job in page]
 
 
 @operation("job.listeners", "GET /jobs/listeners", "admin", Access.READ)
