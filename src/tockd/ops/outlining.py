@@ -49,6 +49,7 @@ def outline(tx: Transaction, request: Outline) -> Any:
     return own_view(tx, run) | sharing_view(whole) | {
         "steps": level.steps,
         "rows": level.rows,
+        "skip": request.skip,
         "focus": _focus_view(tx, level.most_pressing(chosen)),
         "trail": [{"id": one.id, "name": _name_of(one)} for one in _above(tx, run)],
         "root": {"id": whole.id, "state": whole.state},
@@ -129,7 +130,9 @@ class _Level:
                 pressing = [run_id for run_id, state in self._pressing_rows(run)[:1] if state != SKIPPED]
                 inner = runs.get_many(self._tx.db, pressing) or runs.children(self._tx.db, run.id, 0, 1)
             else:
-                inner = [step for _, step in self._steps_of(run) if step]
+                begun = [(node, step) for node, step in self._steps_of(run) if step]
+                inner = [step for node, step in begun if not (node.allow_failure and step.state in FINAL)]
+                inner = inner or [step for _, step in begun]
             if not inner:
                 break
             run = min(inner, key=precedence)

@@ -1,6 +1,8 @@
 """The site at a glance: what failed, what is late, what is at work and what comes next."""
 
 import contextlib
+import functools
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -9,6 +11,7 @@ from tockd.engine.starting import APPROVAL
 from tockd.engine.timetables import timetable_of
 from tockd.engine.transaction import Transaction
 from tockd.model import flow
+from tockd.model.definition import Definition
 from tockd.model.fields import Shape
 from tockd.model.run import Run
 from tockd.model.states import ABORTED, FAILED, FINAL, HELD, RUNNING, SUCCEEDED, WAITING, State
@@ -26,7 +29,7 @@ from tockd.wire.errors import Invalid
 _HOUR = 3600 * SECOND
 _DAY = 24 * _HOUR
 _MOST_LISTED = 8
-_MOST_FAILURES = 200
+_MOST_SEARCHED = 200
 _MOST_LANES = 16
 _MOST_IN_LANE = 750
 MOST_COMING = 40
@@ -43,8 +46,9 @@ def overview(tx: Transaction, request: Window) -> Any:
     stored = {job.name: job for job in visible(tx, jobs.every(tx.db))}
     failures, has_more = _failures(tx, stored)
     late = [row for row in outlines.late_since(tx.db, to_rfc3339(tx.now - 3 * _DAY)[:10]) if row[0] in stored]
-    running = _newest(tx, _MOST_LISTED, RUNNING)
-    waiting = [*_newest(tx, _MOST_LISTED, HELD), *_newest(tx, _MOST_LISTED, WAITING)]
+    running, held = _newest(tx, _MOST_SEARCHED, RUNNING), _newest(tx, _MOST_SEARCHED, HELD)
+    approvals, running = _approvals(tx, running + held), running[:_MOST_LISTED]
+    waiting = [*held[: _MOST_LISTED // 2], *_newest(tx, _MOST_LISTED, WAITING)]
     coming = sorted(
         (job for job in stored.values() if job.next_at and not job.paused), key=lambda job: job.next_at or 0
     )
@@ -63,11 +67,15 @@ def overview(tx: Transaction, request: Window) -> Any:
         "end": time_view(end),
         "counts": {
             **{state: listings.count(tx.db, _filter(tx, state)) for state in (RUNNING, WAITING, HELD)},
-            "failed": len(failures), "late": len(late), "jobs": len(stored), "lanes": len(names),
+            "failed": len(failures),
+            "late": len(late),
+            "jobs": len(stored),
+            "lanes": len(names),
         },
         "has_more_failures": has_more,
         "failed": [_view(tx, same[0]) | {"times": len(same)} for same in failures[:_MOST_LISTED]],
         "late": [{"job": job, "date": date, "since": time_view(at)} for job, date, at in late[:_MOST_LISTED]],
+        "approvals": approvals,
         "running": [_view(tx, run) for run in running],
         "waiting": [_view(tx, run) for run in waiting[:_MOST_LISTED]],
         "next": [{"job": job.name, "at": time_view(job.next_at)} for job in coming[:_MOST_LISTED]],
@@ -89,43 +97,61 @@ def _lane_name(run: Run) -> str:
 
 def _failures(tx: Transaction, stored: dict[str, StoredJob]) -> tuple[list[list[Run]], bool]:
     since = searching.Search(ended_since=tx.now - _DAY)
-    found = [searching.search(tx.db, _filter(tx, state), since, _MOST_FAILURES)[0] for state in (FAILED, ABORTED)]
+    found = [searching.search(tx.db, _filter(tx, state), since, _MOST_SEARCHED)[0] for state in (FAILED, ABORTED)]
     failed = {run.id: run for ids in found for run in runs.get_many(tx.db, ids)}
-    has_more = any(len(ids) == _MOST_FAILURES for ids in found)
+    has_more = any(len(ids) == _MOST_SEARCHED for ids in found)
     # One job that fails all the time must not hide the others.
-    for job in [job for job in stored.values() if job.failures > 0 and has_more][:_MOST_FAILURES]:
+    for job in [job for job in stored.values() if job.failures > 0 and has_more][:_MOST_SEARCHED]:
         latest = (run for state in (FAILED, ABORTED) for run in _newest(tx, 1, state, job.name))
         failed |= {run.id: run for run in latest if (run.ended_at or 0) >= tx.now - _DAY}
+    made_good = functools.cache(functools.partial(_latest_successes, tx))
     alike: dict[tuple[str, str], list[Run]] = {}
     for run in sorted(failed.values(), key=lambda run: -(run.ended_at or 0)):
-        alike.setdefault((_lane_name(run), run.date), []).append(run)
-    return [same for same in alike.values() if not _is_made_good(tx, same[0])], has_more
+        if not (run.job_id and made_good(run.job).get(_work_of(run), 0) > run.id):
+            alike.setdefault((_lane_name(run), run.date), []).append(run)
+    return list(alike.values()), has_more
 
 
-def _is_made_good(tx: Transaction, failed: Run) -> bool:
-    """By a later run of the same work. One for another file or with other parameters leaves this one undone."""
-    work = (failed.date, failed.params, failed.input, failed.payload)
-    later = listings.Filter(SUCCEEDED, failed.job, caller=tx.caller, after=failed.id)
-    found = listings.newest(tx.db, later, 5) if failed.job_id else ()
-    return any((run.date, run.params, run.input, run.payload) == work for run in found)
+def _work_of(run: Run) -> tuple[str | None, ...]:
+    """A success for another file or with other parameters leaves a failure's work undone."""
+    return run.date, run.params, run.input, run.payload
+
+
+def _latest_successes(tx: Transaction, job: str | None) -> dict[tuple[str | None, ...], int]:
+    return {_work_of(run): run.id for run in reversed(_newest(tx, _MOST_LISTED, SUCCEEDED, job))}
+
+
+def _approvals(tx: Transaction, unfinished: list[Run]) -> list[View]:
+    @functools.cache
+    def may_ask(digest: str) -> bool:
+        return any(node.kind == "approval" for node in tx.definition(digest).plan.nodes.values())
+
+    views = (_view(tx, run) for run in unfinished if may_ask(run.definition))
+    return list(islice((view for view in views if view["step"]["reason"] == APPROVAL), _MOST_LISTED))
 
 
 def _view(tx: Transaction, run: Run) -> View:
     """With the step that it has failed or stands at. A loop is not looked into."""
-    step, rows = run, None
+    step, rows, definition = run, None, tx.definition(run.definition)
     while step.kind == "group":
-        if tx.definition(step.definition).node(step.path).action == "loop":
+        if definition.node(step.path).action == "loop":
             loop = flow.Loop.parse(step.progress)
             rows = {"total": loop.total, "ended": loop.made - loop.active, "broken": loop.broken}
             break
         latest = {path: (run_id, state) for run_id, path, _, state in sorted(runs.outline(tx.db, [step.id]))}
+        latest = {path: one for path, one in latest.items() if one[1] not in FINAL or _matters(definition, path)}
         wanted = (FAILED, ABORTED) if run.state in FINAL else (RUNNING, HELD, WAITING)
         ids = [run_id for state in wanted for run_id in [one for one, its in latest.values() if its == state][:3]]
         if not ids:
             break
         step = min(runs.get_many(tx.db, ids), key=precedence)
-    at = {"rows": rows, "waiting_for": waiting_for(tx, step), "wants_approval": step.reason == APPROVAL}
+    at = {"rows": rows, "waiting_for": waiting_for(tx, step)}
     return run_view(run) | sharing_view(run) | {"step": run_view(step) | at}
+
+
+def _matters(definition: Definition, path: str) -> bool:
+    """A run that was resumed with a later definition may have steps that are no longer in it."""
+    return path in definition.plan.nodes and not definition.plan.nodes[path].allow_failure
 
 
 def _lane(

@@ -41,7 +41,7 @@ class Scale(NamedTuple):
         span = self.end - self.start
         step = next((size for size in _ROUND_SECONDS if span / size <= 5), 86_400 * (span // 432_000 + 1))
         return [
-            (self.at(self.start + n * step), duration(n * step) if n else "0")
+            (self.at(self.start + n * step), duration(n * step).replace(".0 ", " ") if n else "0")
             for n in range(int(span * 0.9 / step) + 1)
         ]
 

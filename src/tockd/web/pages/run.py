@@ -16,7 +16,7 @@ from tockd.web.visit import Visit
 View = dict[str, Any]
 
 
-@page("/runs/{id:int}")
+@page("/runs/{id}")
 async def run(visit: Visit) -> Response:
     view = await visit.call("run.outline", id=_id(visit), **visit.asked("step", "state", "skip"))
     steps, focus, has_ended = view["steps"], view["focus"], view["state"] in FINAL
@@ -26,7 +26,7 @@ async def run(visit: Visit) -> Response:
     counts = Counter(step["state"] for step in steps)
     attempt = _attempt(visit, focus)
     may_grow = focus["state"] == RUNNING and attempt == focus["attempt"]
-    skip = int(visit.query.get("skip") or 0) if visit.query.get("skip", "").isdecimal() else 0
+    skip = view["skip"]
     listed = _listed(visit, steps) if not view["rows"] else steps
     shown = listed[skip : skip + ROWS_IN_PAGE] if not view["rows"] else steps
     return await visit.render(
@@ -50,9 +50,8 @@ async def run(visit: Visit) -> Response:
     )
 
 
-def _id(visit: Visit) -> int:
-    run_id: int = visit.request.path_params["id"]
-    return run_id
+def _id(visit: Visit) -> str:
+    return visit.part("id")
 
 
 def _attempt(visit: Visit, focus: View) -> int:
