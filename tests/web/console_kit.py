@@ -42,3 +42,6 @@ class Console:
         run = self.site.client.submit(job)
         run.wait()
         return run.id
+
+    def held(self, **job):
+        return self.site.client.submit(job, hold=True).id

@@ -70,9 +70,7 @@ def test_news_disturbs_neither_a_selection_nor_a_form_nor_the_scroll_position(co
         "note": "half a note",
     }
 
-    held = [
-        console.call("run.submit", {"job": {"name": "batch", "shell": "true"}, "hold": True})["ids"][0] for _ in "ab"
-    ]
+    held = [console.held(name="batch", shell="true") for _ in range(2)]
     page.goto("/runs?name=batch")
     page.locator(f"#run-{held[0]} .name a").select_text()
     newest = console.ran(name="batch", shell="true")

@@ -42,3 +42,10 @@ def templates() -> Environment:
     environment.filters |= FILTERS
     environment.globals["assets"] = assets()
     return environment
+
+
+@functools.cache
+def compile_templates() -> None:
+    """Otherwise each is compiled by the first request that needs it, which then takes several times as long."""
+    for name in templates().list_templates():
+        templates().get_template(name)

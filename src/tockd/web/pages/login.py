@@ -3,10 +3,12 @@
 import asyncio
 import re
 
+from starlette.background import BackgroundTask
 from starlette.responses import Response
 
 from tockd.api.gateway import address_of
 from tockd.ops import logins
+from tockd.web.rendering import compile_templates
 from tockd.web.routing import page
 from tockd.web.visit import Visit
 
@@ -16,7 +18,9 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 @page("/login", is_open=True)
 async def login(visit: Visit) -> Response:
     """A link's secret follows its `#`, so it reaches no proxy's log, and only pressing the button spends it."""
-    return await visit.render("login.html")
+    response = await visit.render("login.html")
+    response.background = BackgroundTask(asyncio.to_thread, compile_templates)  # while the user types
+    return response
 
 
 @login.action("password")
