@@ -114,7 +114,9 @@ def test_today_lists_the_failures_that_no_later_run_has_made_good(console):
 
 
 def test_large_loops_and_graphs_show_as_counts_with_the_failures_first(console):
-    loop = console.ran(name="rows", foreach=[{"n": f"n{n}"} for n in range(120)], parallel=8, shell="test $ROW_N != n110")
+    loop = console.ran(
+        name="rows", foreach=[{"n": f"n{n}"} for n in range(120)], parallel=8, shell="test $ROW_N != n110"
+    )
     http = console.http("operator")
     assert re.search("120 rows All 1 failed 119 succeeded n110 .* 1 to 50 of 120", words(http.get(f"/runs/{loop}")))
     pages = " ".join(words(http.get(f"/runs/{loop}", params={"skip": skip})) for skip in (0, 50, 100))
