@@ -15,8 +15,8 @@ from tockd.api.gateway import Gateway
 from tockd.api.problems import Refused
 from tockd.api.reading import payload_of
 from tockd.client.following import Follower
+from tockd.engine.reading import log_size
 from tockd.engine.transaction import Transaction
-from tockd.logs.files import log_size
 from tockd.model.fields import RunId, Shape
 from tockd.model.identity import Identity
 from tockd.model.problems import validate
@@ -82,7 +82,7 @@ async def _read(gateway: Gateway, caller: Identity, run_id: int, attempt: int | 
     def finish(tx: Transaction, encoded: str) -> _Piece:
         run = run_with(tx, run_id)
         read = attempt or max(run.attempt, 1)
-        size = log_size(tx.site.home.logs, run_id, read)
+        size = log_size(tx, run_id, read)
         return _Piece(base64.b64decode(encoded), read, size, run.attempt, run.state in FINAL, run.kind == "group")
 
     payload = {"id": run_id, "attempt": attempt, "offset": offset, "limit": most}
@@ -107,7 +107,7 @@ async def _following(
 
     def has_news(tx: Transaction) -> bool:
         run = runs.find(tx.db, query.id)
-        grown = log_size(tx.site.home.logs, query.id, attempt) > offset
+        grown = log_size(tx, query.id, attempt) > offset
         return grown or not run or run.state in FINAL or run.attempt > attempt
 
     while True:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tockd.config.library import expand_uses
-from tockd.config.settings import Settings, load_settings
+from tockd.config.settings import Settings
 from tockd.config.yamltext import Document, file_error, read_documents
+from tockd.engine.site import settings_for
 from tockd.jobfile.distant_site import is_distant, its_library
 from tockd.jobfile.translated import Translated
 from tockd.model.between_jobs import cycle_among, undeclared_in_triggers
@@ -61,13 +62,13 @@ def load_jobs(
             except Invalid as error:
                 errors.append(error)
 
-    at_site = os.path.exists(Home().config) and not is_distant()
-    return _load_all(sources(), errors, load_settings(Home()), context, at_site)
+    settings, at_site = settings_for(Home())
+    return _load_all(sources(), errors, settings, context, at_site and not is_distant())
 
 
 def check_translated(jobs: Sequence[Translated]) -> None:
     """Lets pass the connections and mail server that config.yaml does not have yet."""
-    _load_all([(jobs, None)], [], load_settings(Home()), None, at_site=False)
+    _load_all([(jobs, None)], [], settings_for(Home())[0], None, at_site=False)
 
 
 def _load_all(
