@@ -8,6 +8,7 @@ from tockd.engine.ending import CANCELLED_BY_REQUEST, end_attempt, finish
 from tockd.engine.loops import store_spooled_rows
 from tockd.engine.pool import Pool
 from tockd.engine.requests import spool_path
+from tockd.engine.spooling import note_outputs
 from tockd.engine.stopping import stop
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import line_up_again, transition
@@ -15,7 +16,7 @@ from tockd.engine.waking import LOAD
 from tockd.engine.workers import Report
 from tockd.logs.masking import Masker
 from tockd.model.node import Node
-from tockd.model.outcome import Verdict, closed, judge
+from tockd.model.outcome import LOST, Verdict, closed, judge
 from tockd.model.run import Lot, Run
 from tockd.model.states import CANCELLED, FAILED, HELD, RUNNING, SUCCEEDED, WAITING
 from tockd.store import claims, runs
@@ -23,6 +24,7 @@ from tockd.wire.framing import to_json
 from tockd.worker.notebook import read_notes
 
 _RETURNED = Verdict(SUCCEEDED)
+_CLOCKS_AGREE_WITHIN = 100_000
 
 
 def settle(tx: Transaction, pool: Pool, report: Report) -> None:
@@ -49,6 +51,13 @@ def settle(tx: Transaction, pool: Pool, report: Report) -> None:
         pool.release(report.worker)
     if report.worker.flavour:
         pool.pace.observe(lot.run.definition, list(outcomes.values()), cut_short=bool(report.holding))
+    if tx.site.home_id:
+        note_outputs(tx, lot, outcomes.values())
+        if abs(ahead := tx.site.store_ahead_by) > _CLOCKS_AGREE_WITHIN:  # workers have only their machine's clock
+            for outcome in outcomes.values():
+                if not (outcome[4] and outcome[4].get("cause") == LOST):  # then the start is the claim's
+                    outcome[1] += ahead
+                outcome[2] += ahead
     if pool.clock_is_moved:
         for outcome in outcomes.values():
             outcome[1], outcome[2] = lot.run.started_at or tx.now, tx.now
