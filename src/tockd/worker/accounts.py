@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from tockd.worker.caller import MAX_RESULT_BYTES, storable
+from tockd.worker.installation import require_readable
 from tockd.worker.limits import is_too_deep
 
 _CAUSES = ("exception", "error", "too_much_output")
@@ -40,7 +41,13 @@ def new_folder(account: Account) -> str:
 
 
 def spawn_as(
-    account: Account, argv: list[str], folder: str, env: dict[str, str], streams: dict[int, int], signals: Iterable[int]
+    account: Account,
+    argv: list[str],
+    folder: str,
+    env: dict[str, str],
+    streams: dict[int, int],
+    signals: Iterable[int],
+    own_files: Iterable[str] = (),
 ) -> int:
     """`posix_spawn` cannot change user, and `subprocess` would enter the folder while it is still root."""
     faults, fault_slot = os.pipe()
@@ -56,10 +63,12 @@ def spawn_as(
             os.initgroups(account.name, account.gid)
             os.setgid(account.gid)
             os.setuid(account.uid)
+            doing = ""
+            require_readable(own_files, account.name)
             os.chdir(doing := folder)
             os.execvpe(doing := argv[0], argv, env)
         except OSError as error:
-            os.write(fault_slot, json.dumps([error.errno, error.strerror, doing]).encode())
+            os.write(fault_slot, json.dumps([error.errno, error.strerror, doing or error.filename]).encode())
         finally:
             os._exit(127)
     os.close(fault_slot)

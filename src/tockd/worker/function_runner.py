@@ -13,6 +13,7 @@ from tockd.wire.framing import Unframer, to_json
 from tockd.worker import attempt, caller, processes
 from tockd.worker.accounts import Relay
 from tockd.worker.attempt import Ending, Order
+from tockd.worker.installation import parts_for
 from tockd.worker.journal import Journal
 from tockd.worker.recorder import Recorder
 from tockd.worker.station import Station
@@ -153,7 +154,7 @@ class FunctionRunner:
             for descriptor in shared:
                 os.set_inheritable(descriptor, True)
             argv = [*order["argv"], caller.__file__, *map(str, shared), *order["import_from"]]
-            station.spawn(argv, order["dir"], order["env"])
+            station.spawn(argv, order["dir"], order["env"], own_files=parts_for(argv[0]) if station.account else ())
         except OSError:
             ours.close()
             raise

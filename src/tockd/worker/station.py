@@ -7,7 +7,7 @@ import signal
 import socket
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tockd.wire.framing import Unframer
@@ -90,7 +90,13 @@ class Station:
                 handler()
 
     def spawn(
-        self, argv: list[str], folder: str, env: dict[str, str], errors_apart: bool = False, stdin: int | None = None
+        self,
+        argv: list[str],
+        folder: str,
+        env: dict[str, str],
+        errors_apart: bool = False,
+        stdin: int | None = None,
+        own_files: Iterable[str] = (),
     ) -> None:
         """Starts the main process, with `stdin` or nothing on its input, and its outputs in the pipes."""
         streams = {
@@ -103,7 +109,7 @@ class Station:
         if errors_apart:
             os.set_blocking(self._errors_for_children, True)
         if self.account:
-            self.main_pid = spawn_as(self.account, argv, folder, env, streams, _SIGNALS)
+            self.main_pid = spawn_as(self.account, argv, folder, env, streams, _SIGNALS, own_files)
             self.main_status, self.has_children = None, True
             return
         os.chdir(folder)
