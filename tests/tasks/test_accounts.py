@@ -174,3 +174,14 @@ def test_what_an_account_hands_to_root_is_checked(tmp_path):
     (tmp_path / "private").write_text('{"n":1}\n')
     (tmp_path / "lent/rows.jsonl").symlink_to(tmp_path / "private")
     assert not take_back_rows(f"{tmp_path}/step/rows.jsonl")
+
+
+def test_an_installation_that_accounts_cannot_read_is_named(shared, accounts):
+    site, venv = shared, shared.folder / "venv"
+    assert "closed to" not in site.tockd("doctor", status=None).stdout
+    (packages := next(venv.glob("lib/*/site-packages"))).chmod(0o700)
+    job = {"mail": {"to": "ops@example.org", "subject": "a", "text": "b"}, "dir": "/"}
+    site.client.apply({"name": "send", "account": accounts[0].pw_name, **job})
+    error = site.client.trigger("send").wait(20).error
+    assert f'{packages}: tockd is installed where the account "{accounts[0].pw_name}" cannot read it' in error
+    assert f'{packages} is closed to "{accounts[0].pw_name}"' in site.tockd("doctor", status=1).stdout

@@ -72,7 +72,7 @@ class Reader:
         """Reads it once to its end, so that a damaged one is refused before anything is changed."""
         self._path, self._file = path, file
         if not _is_backup(path):
-            raise Invalid(f"{path} is not a tockd backup")
+            raise Invalid(f"{path} is not a tockd backup; if it is one that has been unpacked, gzip it again")
         with self._lines() as lines:
             first = json.loads(lines.readline(_LONGEST_LINE))
             while lines.read(1 << 20):

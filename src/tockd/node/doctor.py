@@ -1,6 +1,7 @@
 """Looks for what is wrong with a site. It changes nothing, and a broken part stops only the checks that need it."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -11,7 +12,7 @@ from tockd.config.settings import load_settings
 from tockd.engine.site import Site
 from tockd.engine.transaction import Transaction
 from tockd.model.identity import SCHEDULER
-from tockd.node import doctor_jobs, doctor_machine, doctor_store, joining
+from tockd.node import doctor_accounts, doctor_jobs, doctor_machine, doctor_store, joining
 from tockd.node.doctor_findings import Finding, ok, problem
 from tockd.store.connection import Access
 from tockd.store.copying import SCRIPTS, WholeStore, store_exists, whole_store
@@ -54,6 +55,8 @@ class Examination:
                 self._check("nodes", self._in_site(joining.check_nodes))
             if has_settings:
                 self._check("jobs", self._in_site(doctor_jobs.check_jobs))
+                if os.geteuid() == 0:
+                    self._check("accounts", self._in_site(doctor_accounts.check_accounts))
                 self._check("runs", self._in_site(doctor_jobs.check_runs))
 
     def _check(self, name: str, findings: Iterable[Finding], fix: str = "mend that cause, and look again") -> bool:
