@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from tockd.store import runs
 from tockd.store.connection import Access
 from tockd.wire.home import Home
 
+SETTLING_SECONDS = 12
 LISTS = "/ /?hours=48 /runs /runs?state=failed /runs?name=nothing /runs?job=job-7 /jobs /jobs/job-7 /forecast /queues"
 LISTS += " /variables /messages /batches /nodes /audit /tokens"
 
@@ -81,6 +83,8 @@ def stop():
 def measure(client, paths):
     status = client.call("site.status")
     users = [logged_in(client, status["url"], role) for role in ("admin", "viewer")]
+    users[0].get("/login")  # as a browser would have
+    time.sleep(SETTLING_SECONDS)
     print("idle:", memory(status["pid"]))
     print(f"{'ms':24}{'first':>8}{'admin':>8}{'cpu':>6}{'viewer':>8}{'cpu':>6}")
     for name, path in paths.items():
@@ -92,6 +96,10 @@ def measure(client, paths):
             line += f"{median_ms(partial(http.get, path)):8.0f}{(processor_ms(status['pid']) - spent) / 5:6.0f}"
         print(line if reply.status_code == 200 else f"{name:24} answers {reply.status_code}")
     print("after every page:", memory(status["pid"]))
+    with ThreadPoolExecutor(6) as browsers:
+        list(browsers.map(users[0].get, [*paths.values()] * 3))
+    time.sleep(SETTLING_SECONDS)
+    print("at rest, after six at a time:", memory(status["pid"]))
 
 
 def main():
