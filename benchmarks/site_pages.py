@@ -24,7 +24,9 @@ from tockd.store import variables
 from tockd.store.connection import Access
 from tockd.wire.home import Home
 
-PAGES = ["jobs", "jobs?offset=9000", "jobs?name=b-99", "jobs?only=failing", "jobs/job-7", "jobs/job-7?version=1", "variables", "variables?name=99", "variables/v7", "queues", "messages", "messages?dead=true", "batches", "nodes", "audit", "audit?all=1", "audit?about=none", "tokens", "forecast/2030-01-07", "forecast"]
+PAGES = """jobs jobs?offset=9000 jobs?name=b-99 jobs?only=failing jobs/job-7 jobs/job-7?version=1 variables
+    variables?name=99 variables/v7 queues messages messages?dead=true batches nodes audit audit?all=1 audit?about=none
+    tokens forecast/2030-01-07 forecast"""
 
 
 def fill(call, service, runs, jobs):
@@ -69,7 +71,7 @@ def main():
                 users = [logged_in(call, url, role) for role in ("admin", "viewer")]
                 time.sleep(2)
                 print(f"{'':26}{'admin':>8}{'viewer':>8}")
-                for page in PAGES:
+                for page in PAGES.split():
                     times = [median_ms(lambda: http.get(page).raise_for_status()) for http in users]  # noqa: B023
                     print(f"{page:26}" + "".join(f"{ms:8.1f}" for ms in times), flush=True)
             finally:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
-_PATIENCE = 0.06
+_PATIENCE = 0.03
 _LEAST_KEPT, _LONGEST_KEPT = 5.0, 120.0
 _MOST_ANSWERS = 8
 
@@ -38,5 +38,5 @@ class SlowAnswers:
                 return await work()
         finally:
             took = time.monotonic() - asked
-            kept = 0 if took < _PATIENCE / 2 else min(max(10 * took, _LEAST_KEPT), _LONGEST_KEPT)
+            kept = 0 if took < _PATIENCE else min(max(10 * took, _LEAST_KEPT), _LONGEST_KEPT)
             asyncio.get_running_loop().call_later(kept, forget)
