@@ -1,16 +1,19 @@
 """Turns a selection into SQL. Only the names in this file's tables reach its text; every value is bound."""
 
+import heapq
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, get_args
 
 from tockd.model.identity import Identity
 from tockd.model.selection import Condition, Order, Selection
+from tockd.model.states import State
 from tockd.store import sharing
 from tockd.store.connection import Connection, Row
 from tockd.wire.errors import Invalid, did_you_mean
 from tockd.wire.framing import to_json
 
+_DEEPEST_BY_INDEX = 10_000
 _KEYS = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*){0,5}", re.ASCII)
 _STARTS_OF_NUMBERS = ", ".join(f"'{letter}'" for letter in "-0123456789")
 # PostgreSQL refuses JSON that holds a NUL or half a surrogate pair, and one such row would fail every selection.
@@ -78,11 +81,52 @@ def select(
     source, values = f"FROM {table.name} WHERE {' AND '.join(terms)}{allowed}", values + callers
     in_order: list[Any] = []
     keys = ", ".join([*(_key(table, order, in_order) for order in wanted.order), "id + 0"])
-    sql = f"SELECT {', '.join(map(table.sql_of, fields))} {source} ORDER BY {keys} LIMIT ? OFFSET ?"
-    rows = db.rows(sql, *values, *in_order, wanted.limit, wanted.offset) if wanted.limit else []
+    columns = ", ".join(map(table.sql_of, fields))
+    sql = f"SELECT {columns} {source} ORDER BY {keys} LIMIT ? OFFSET ?"
+    if not wanted.limit:
+        rows = []
+    elif table is RUNS and (ids := _page_by_id(db, wanted, queue, source, values)) is not None:
+        page = f"SELECT {columns} FROM runs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY {keys}"
+        rows = db.rows(page, to_json(ids), *in_order)
+    else:
+        rows = db.rows(sql, *values, *in_order, wanted.limit, wanted.offset)
     if not wanted.count or (len(rows) < wanted.limit and (rows or not wanted.offset)):
         return rows, wanted.offset + len(rows)
     return rows, db.value(f"SELECT count(*) {source}", *values)
+
+
+def _page_by_id(
+    db: Connection, wanted: Selection, queue: str | None, source: str, values: list[Any]
+) -> list[int] | None:
+    """An index has the runs of each queue and state in order, so a page near either end needs only their ends."""
+    first, end = wanted.order[0] if wanted.order else Order(field="id"), wanted.offset + wanted.limit
+    if first.field != "id" or first.holds or wanted.ids is not None or end > _DEEPEST_BY_INDEX:
+        return None
+    demanded = dict(_equalities(wanted.where))
+    if queue := queue or demanded.get("queue"):
+        queues = [queue]
+    elif demanded.get("kind") == "message":
+        queues, source = list(_queues_with_messages(db)), f"{source} AND kind = 'message'"
+    else:
+        return None
+    sql = f"SELECT id {source} AND queue = ? AND state = ? ORDER BY id {'DESC' if first.descending else 'ASC'} LIMIT ?"
+    ends = (db.rows(sql, *values, name, state, end) for name in queues for state in get_args(State))
+    nearest = heapq.nlargest if first.descending else heapq.nsmallest
+    return nearest(end, (row[0] for rows in ends for row in rows))[wanted.offset :]
+
+
+def _equalities(condition: Condition | None) -> Iterator[tuple[str, str]]:
+    """The texts that fields must equal for the condition to hold."""
+    if condition and condition.field and condition.op == "=" and not condition.ignore_case:
+        yield from ((condition.field, value) for value in condition.values if isinstance(value, str))
+    for inner in (condition and condition.all) or ():
+        yield from _equalities(inner)
+
+
+def _queues_with_messages(db: Connection) -> Iterator[str]:
+    queue = ""
+    while queue := db.value("SELECT min(queue) FROM runs WHERE kind = 'message' AND queue > ?", queue):
+        yield queue
 
 
 def _test(table: Table, condition: Condition, values: list[Any]) -> str:
