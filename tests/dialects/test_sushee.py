@@ -216,3 +216,24 @@ def test_from_the_command_line_and_over_http(sqlite_site, monkeypatch):
     monkeypatch.setenv("TOCKD_TOKEN", token)
     for reply in (*replies, site.tockd("nql", input=search).stdout):
         assert ElementTree.fromstring(reply).findtext("RESULTS/BATCH/INFO/RESPONSE") == "é\n"
+
+
+def test_a_change_of_several_crons_is_whole_and_loses_no_other_edit(sqlite_site):
+    call = sqlite_site.client.call
+    nql = Nql(call)
+    first, second = (nql.create("CRON", type="shell", command="true", status="pending", month="02") for _ in range(2))
+    both = f'<CRON ID="{first},{second}"'
+
+    def overtaken(name, payload):
+        if name == "job.revise":
+            nql(f'<UPDATE><CRON ID="{second}"><INFO><NOTES op="append">x</NOTES></INFO></CRON></UPDATE>')
+        return call(name, payload)
+
+    change = f"<UPDATE>{both}>{info(domain='new', status='disabled')}</CRON></UPDATE>"
+    for command in (change, f"<DELETE>{both}/></DELETE>"):
+        assert Nql(overtaken).refused(command).get("errorCode") == "3"
+    name = call("job.select", {"ids": [second], "fields": ["name"]})["rows"][0][0]
+    call("job.apply", {"jobs": [{"job": {"name": "follower", "after": name, "shell": "true"}}]})
+    assert "follower" in nql.refused(f"<DELETE>{both}/></DELETE>").text
+    found = [nql.fields(one, "DOMAIN", "STATUS", "NOTES", kind="CRON") for one in (first, second)]
+    assert found == [["", "pending", ""], ["", "pending", "xx"]]

@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tockd.dialects.sushee.objects import BATCH, BATCH_QUEUE, MARK, Row
-from tockd.dialects.sushee.session import MICROSECONDS, Session
+from tockd.dialects.sushee.session import Session
 from tockd.dialects.sushee.values import Changes
 from tockd.dialects.sushee.work import ORIGIN, job_of, title_of
+from tockd.timing.instants import SECOND
 from tockd.wire.errors import Invalid
 
 _STATES = {"edition": "held", "pending": "waiting"}
@@ -66,7 +67,7 @@ def _job(meta: dict[str, Any], allowance: int, status: str) -> dict[str, Any]:
 
 
 def _start(changes: Changes) -> str | None:
-    return None if changes.start is None else datetime.fromtimestamp(changes.start // MICROSECONDS, UTC).isoformat()
+    return None if changes.start is None else datetime.fromtimestamp(changes.start // SECOND, UTC).isoformat()
 
 
 def _limit_the_queue(session: Session) -> None:

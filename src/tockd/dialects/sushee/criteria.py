@@ -5,11 +5,13 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any
 
+from tockd.dialects.calling import Condition, has, is_like
 from tockd.dialects.sushee.dates import span_of
 from tockd.dialects.sushee.markup import attributes, children, operator_of, plain_text, unknown
-from tockd.dialects.sushee.objects import Condition, Field, Kind, test
-from tockd.dialects.sushee.session import MICROSECONDS, Session
+from tockd.dialects.sushee.objects import Field, Kind
+from tockd.dialects.sushee.session import Session
 from tockd.dialects.xml_text import Element
+from tockd.timing.instants import SECOND
 
 _ORDERINGS = {"lt": "<", "lt=": "<=", "gt": ">", "gt=": ">="}
 _OPPOSITES = {
@@ -73,20 +75,20 @@ def _condition(session: Session, kind: Kind, field: Field, op: str, value: str, 
     if field.kind == "status":
         found = {"any": [meaning for status, meaning in kind.statuses.items() if _holds(found, status)]}
     elif field.kind != "date" and not (field.column and field.kind == "number") and _holds(found, field.default):
-        found = {"any": [found, test(field.source, "=", None)]}  # what has its default is not stored
+        found = {"any": [found, has(field.source, "=", None)]}  # what has its default is not stored
     return {"not": found} if is_negated else found
 
 
 def _of_text(source: str, op: str, value: str) -> Condition:
     def compared(sign: str, text: Any) -> Condition:
-        return test(source, sign, text) | {"ignore_case": True}
+        return has(source, sign, text) | {"ignore_case": True}
 
     if not op:
         return {"all": [_of_text(source, "contains", phrase or word) for phrase, word in _WORD.findall(value)]}
     if op in _AROUND:
-        return test(source, "like", _AROUND[op].format(re.sub(r"[%_\\]", r"\\\g<0>", value)))
+        return is_like(source, value, _AROUND[op])
     if op in ("like", "match", "matches"):
-        return test(source, "like", f"%{value}%" if op == "like" and "%" not in value else value)
+        return has(source, "like", f"%{value}%" if op == "like" and "%" not in value else value)
     if op == "between":
         low, high = _ends(value)
         return {"all": [compared(">=", low), compared("<=", high)]}
@@ -96,20 +98,20 @@ def _of_text(source: str, op: str, value: str) -> Condition:
 def _of_number(source: str, op: str, value: str) -> Condition:
     if op == "between":
         low, high = map(number, _ends(value))
-        return {"all": [test(source, ">=", low), test(source, "<=", high)]}
+        return {"all": [has(source, ">=", low), has(source, "<=", high)]}
     if op in _ORDERINGS:
-        return test(source, _ORDERINGS[op], number(value))
-    return test(source, "in", [number(one) for one in _listed(value)])
+        return has(source, _ORDERINGS[op], number(value))
+    return has(source, "in", [number(one) for one in _listed(value)])
 
 
 def _of_date(session: Session, source: str, op: str, value: str) -> Condition:
     if op == "=" and not value.strip("0-: "):
-        return test(source, "=", None)
+        return has(source, "=", None)
     first, last = _ends(value) if op == "between" else (value, value)
     low, high = span_of(first, session.now)[0], span_of(last, session.now)[1]
     if op in _ORDERINGS:  # against the span's first second
-        return test(source, "<" if op.startswith("lt") else ">=", low + MICROSECONDS * (op in ("lt=", "gt")))
-    return {"all": [test(source, ">=", low), test(source, "<", high)]}
+        return has(source, "<" if op.startswith("lt") else ">=", low + SECOND * (op in ("lt=", "gt")))
+    return {"all": [has(source, ">=", low), has(source, "<", high)]}
 
 
 def _listed(value: str) -> list[str]:

@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from tockd.dialects.sushee.objects import CLOCK_FIELDS, CRON, CRON_QUEUE, Row, test
+from tockd.dialects.calling import has
+from tockd.dialects.sushee.objects import CLOCK_FIELDS, CRON, CRON_QUEUE, Row
 from tockd.dialects.sushee.session import ALLOWANCE, Session
 from tockd.dialects.sushee.values import Changes
 from tockd.dialects.sushee.work import ORIGIN, job_of, title_of
@@ -16,43 +17,32 @@ _WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 def create(session: Session, changes: Changes) -> int:
     session.allowance_for_each(1)
     name, paused = f"sushee-cron-{os.urandom(6).hex()}", _is_paused(changes, "disabled")
-    job = _job(session, name, {}, changes, paused)
-    if paused:  # it gets its schedule only once that cannot fire
-        _apply(session, [job], dry_run=True)
-        _apply(session, [{key: job[key] for key in job if key != "schedule"}])
-        session.call("job.pause", {"name": name, "paused": True})
-    _apply(session, [job])
-    job_id: int = CRON.select(session, [test("name", "=", name)], ())[0][0]["id"]
+    session.call("job.revise", _storing([_job(session, name, {}, changes, paused)]) | {"paused": {name: paused}})
+    job_id: int = CRON.select(session, [has("name", "=", name)], ())[0][0]["id"]
     return job_id
 
 
 def update(session: Session, rows: list[Row], changes: Changes) -> None:
-    pauses = [_is_paused(changes, CRON.status_of(row)) for row in rows]
-    jobs = [_job(session, row["name"], row["meta"], changes, paused) for row, paused in zip(rows, pauses, strict=True)]
-    jobs = [job for job, row in zip(jobs, rows, strict=True) if job["meta"] != row["meta"]]
-    if changes.status:
-        for row in rows:  # changes nothing, and is refused if the real one would be
-            session.call("job.pause", {"name": row["name"], "paused": bool(row["paused"])})
-    if jobs:
-        _apply(session, jobs)
-    for row, paused in zip(rows, pauses, strict=True):
-        if paused != row["paused"]:
-            session.call("job.pause", {"name": row["name"], "paused": paused})
+    paused = {row["name"]: _is_paused(changes, CRON.status_of(row)) for row in rows}
+    jobs = [_job(session, row["name"], row["meta"], changes, paused[row["name"]]) for row in rows]
+    changed = [job for job, row in zip(jobs, rows, strict=True) if job["meta"] != row["meta"]]
+    session.call("job.revise", _as_read(rows) | _storing(changed) | {"paused": paused if changes.status else {}})
 
 
 def delete(session: Session, rows: list[Row]) -> None:
-    # A trial that needs the same right, so that none goes unless all may.
-    _apply(session, [{"name": row["name"], "exec": ["false"]} for row in rows], dry_run=True)
-    for row in rows:
-        session.call("job.remove", {"name": row["name"]})
+    session.call("job.revise", _as_read(rows) | {"remove": [row["name"] for row in rows]})
 
 
 def delete_logs(session: Session, rows: list[Row]) -> None:
     session.call("run.remove", {"ids": [row["id"] for row in rows]})
 
 
-def _apply(session: Session, jobs: list[dict[str, Any]], dry_run: bool = False) -> None:
-    session.call("job.apply", {"jobs": [{"job": job} for job in jobs], "origin": ORIGIN, "dry_run": dry_run})
+def _as_read(rows: list[Row]) -> dict[str, Any]:
+    return {"revisions": {row["name"]: row["revision"] for row in rows}}
+
+
+def _storing(jobs: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"apply": {"jobs": [{"job": job} for job in jobs], "origin": ORIGIN}} if jobs else {}
 
 
 def _is_paused(changes: Changes, was: str) -> bool:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from tockd.dialects.sushee.session import MICROSECONDS
+from tockd.timing.instants import SECOND
 
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 _KEYWORDS = {"now": "second", "today": "day", **{f"this_{unit}": unit for unit in ("day", "week", "month", "year")}}
@@ -36,7 +36,7 @@ def span_of(text: str, now: datetime) -> tuple[int, int]:
 
 
 def spell(instant: int | None, zone: ZoneInfo) -> str:
-    return "" if instant is None else _spell(instant // MICROSECONDS, zone)
+    return "" if instant is None else _spell(instant // SECOND, zone)
 
 
 @lru_cache(maxsize=1024)
@@ -46,7 +46,7 @@ def _spell(seconds: int, zone: ZoneInfo) -> str:
 
 def _span(moment: datetime, unit: str) -> tuple[int, int]:
     start = _start_of(moment, unit)
-    return int(start.timestamp()) * MICROSECONDS, int(_moved(start, unit, 1).timestamp()) * MICROSECONDS
+    return int(start.timestamp()) * SECOND, int(_moved(start, unit, 1).timestamp()) * SECOND
 
 
 def _start_of(moment: datetime, unit: str) -> datetime:

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
+from tockd.dialects.calling import Condition, has
 from tockd.dialects.sushee.markup import unknown
 from tockd.dialects.sushee.session import Session
 from tockd.dialects.xml_text import Element
 
-Condition = dict[str, Any]
 Row = dict[str, Any]
 
 BATCH_QUEUE = "sushee"
 CRON_QUEUE = "sushee-cron"
 MARK = "sushee"  # the key of `meta` that says which object a run or job is
 XML_FIELDS = "xml"  # the key that lists the fields which were given as elements
-MAX_ROWS = 100_000
+MAX_ROWS = 100_000  # as in `model.selection`, which is too slow to import for a command
 
 
 class Field(NamedTuple):
@@ -58,10 +58,6 @@ class Kind(NamedTuple):
         return [dict(zip(names, row, strict=False)) for row in reply["rows"]], reply["total"]
 
 
-def test(field: str, op: str, value: Any) -> Condition:
-    return {"field": field, "op": op, "value": value}
-
-
 def _run_status(row: Row) -> str:
     ended = "timeout" if row["reason"] == "timeout" and row["state"] == "aborted" else "finished"
     return {"held": "edition", "waiting": "pending", "running": "running"}.get(row["state"], ended)
@@ -87,31 +83,31 @@ def _fields(*fields: Field | str) -> dict[str, Field]:
     return {field.name: field for field in every}
 
 
-_TIMED_OUT = {"all": [test("state", "=", "aborted"), test("reason", "=", "timeout")]}
+_TIMED_OUT = {"all": [has("state", "=", "aborted"), has("reason", "=", "timeout")]}
 _RUN_STATUSES = {
-    "edition": test("state", "=", "held"),
-    "finished": {"all": [{"not": test("state", "in", ["held", "waiting", "running"])}, {"not": _TIMED_OUT}]},
-    "pending": test("state", "=", "waiting"),
-    "running": test("state", "=", "running"),
+    "edition": has("state", "=", "held"),
+    "finished": {"all": [{"not": has("state", "in", ["held", "waiting", "running"])}, {"not": _TIMED_OUT}]},
+    "pending": has("state", "=", "waiting"),
+    "running": has("state", "=", "running"),
     "timeout": _TIMED_OUT,
 }
 _CRON_STATUSES = {
-    "disabled": test("paused", "=", 1),
-    "pending": {"all": [test("paused", "=", 0), test("running", "=", 0)]},
-    "running": {"all": [test("paused", "=", 0), test("running", "=", 1)]},
+    "disabled": has("paused", "=", 1),
+    "pending": {"all": [has("paused", "=", 0), has("running", "=", 0)]},
+    "running": {"all": [has("paused", "=", 0), has("running", "=", 1)]},
 }
 _WORK = (Field("ISLOCKED", "number", default=0), "TYPE", "DOMAIN", "DENOMINATION", "COMMAND")
 _STATUS, _RESPONSE = Field("STATUS", "status", "state"), Field("RESPONSE", "response", "log")
 _TIMES = (Field("START", "date", "started_at"), Field("END", "date", "ended_at"))
 _LAST = ("NOTES", Field("TIMEOUT", "number", default=0), "TIMEOUTEMAIL")
-_IS_CRON = test(f"meta.{MARK}", "=", "cron")
+_IS_CRON = has(f"meta.{MARK}", "=", "cron")
 CLOCK_FIELDS = ("MINUTE", "HOUR", "DAY", "MONTH", "WEEKDAY")
 CLASS_FIELDS = ("CLASSFILE", "CLASSNAME", "METHOD")
 
 BATCH = Kind(
     "BATCH",
     BATCH_QUEUE,
-    test(f"meta.{MARK}", "=", "batch"),
+    has(f"meta.{MARK}", "=", "batch"),
     _fields(*_WORK, _STATUS, _RESPONSE, "CALLBACK", Field("WISHEDSTART", "date", "due_at"), *_TIMES, *_LAST),
     _RUN_STATUSES,
     ("state", "reason"),
@@ -129,7 +125,7 @@ CRON = Kind(
 CRONLOG = Kind(
     "CRONLOG",
     CRON_QUEUE,
-    {"all": [{"not": test("state", "in", ["held", "waiting", "skipped"])}, _IS_CRON]},
+    {"all": [{"not": has("state", "in", ["held", "waiting", "skipped"])}, _IS_CRON]},
     _fields(Field("CRONID", "number", "job_id"), _STATUS, _RESPONSE, *_TIMES),
     _RUN_STATUSES,
     ("state", "reason"),

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from tockd.dialects.calling import Call
 from tockd.dialects.sushee import mail, reading, writing
 from tockd.dialects.sushee.markup import attributes, children, name_of, tag, unknown
 from tockd.dialects.sushee.objects import KINDS
-from tockd.dialects.sushee.session import Call, Session
+from tockd.dialects.sushee.session import Session
 from tockd.dialects.xml_text import Element, escape, parse_xml
 from tockd.wire.errors import Conflict, Error, Forbidden
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tockd.dialects.calling import Condition, has
 from tockd.dialects.sushee.criteria import conditions_of, number
 from tockd.dialects.sushee.dates import spell
 from tockd.dialects.sushee.markup import attributes, children, embedded, name_of, tag
-from tockd.dialects.sushee.objects import MAX_ROWS, XML_FIELDS, Condition, Field, Kind, Row, test
+from tockd.dialects.sushee.objects import MAX_ROWS, XML_FIELDS, Field, Kind, Row
 from tockd.dialects.sushee.session import Session
 from tockd.dialects.xml_text import Element, escape
 from tockd.wire.errors import Invalid
@@ -31,9 +32,9 @@ def get(session: Session, kind: Kind, subject: Element, modifiers: list[Element]
     if not (given := attributes(subject, "id").get("id", "").strip()):
         raise subject.fault(f"GET wants an ID on {kind.name}")
     try:
-        where = test("id", "in", [number(one) for one in given.strip(",").split(",")])
+        where = has("id", "in", [number(one) for one in given.strip(",").split(",")])
     except ValueError:
-        where = test(kind.field("DENOMINATION", subject).source, "=", given) | {"ignore_case": True}
+        where = has(kind.field("DENOMINATION", subject).source, "=", given) | {"ignore_case": True}
     return _results(session, kind, [where], modifiers)
 
 

@@ -1,19 +1,17 @@
 """What the commands of one query share."""
 
-from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from tockd.dialects.calling import Call
+from tockd.timing.instants import SECOND
 from tockd.wire.errors import Forbidden, Invalid
-
-Call = Callable[[str, Any], Any]
 
 # How many objects one stored query may make or start, together with all the stored queries that come of it.
 ALLOWANCE = 100_000
 MAX_REPLY_LENGTH = 200 * 2**20
-MICROSECONDS = 1_000_000
 
 
 class Session:
@@ -31,7 +29,7 @@ class Session:
     @property
     def now(self) -> datetime:
         """By the scheduler's clock, and the same throughout one command."""
-        self._now = self._now or datetime.fromtimestamp(self._clock()["now"] // MICROSECONDS, self.zone)
+        self._now = self._now or datetime.fromtimestamp(self._clock()["now"] // SECOND, self.zone)
         return self._now
 
     def begin_command(self) -> None:

@@ -1,10 +1,11 @@
 """CREATE, UPDATE, DELETE and KILL: which objects they mean, and what they answer."""
 
+from tockd.dialects.calling import Condition, has
 from tockd.dialects.sushee import batches, crons
 from tockd.dialects.sushee.criteria import conditions_of, number
 from tockd.dialects.sushee.dates import spell
 from tockd.dialects.sushee.markup import attributes, children, name_of, tag
-from tockd.dialects.sushee.objects import BATCH, CRON, CRONLOG, Condition, Kind, Row, test
+from tockd.dialects.sushee.objects import BATCH, CRON, CRONLOG, Kind, Row
 from tockd.dialects.sushee.session import Session
 from tockd.dialects.sushee.values import Changes
 from tockd.dialects.xml_text import Element
@@ -23,7 +24,7 @@ def create(session: Session, kind: Kind, subject: Element) -> Message:
     attributes(subject)
     changes = _changes(session, kind, subject, children(subject, ["INFO"]))
     new_id = (batches if kind is BATCH else crons).create(session, changes)
-    rows, _ = kind.select(session, [test("id", "in", [new_id])], ["created_at"])
+    rows, _ = kind.select(session, [has("id", "in", [new_id])], ["created_at"])
     at = spell(rows[0]["created_at"], session.zone) if rows else ""
     info = tag("INFO", {}, tag("CREATIONDATE", {}, at) + tag("MODIFICATIONDATE", {}, at))
     return {"elementID": new_id, "creationDate": at, "modificationDate": at}, tag(kind.name, {"ID": new_id}, info)
@@ -63,7 +64,7 @@ def _meant(session: Session, kind: Kind, subject: Element) -> list[Row]:
     criteria = [one for part in subject if name_of(part) == "WHERE" for one in _where(session, kind, part)]
     if not (ids or criteria):
         raise subject.fault(f"{kind.name} wants an ID, or a WHERE with at least one criterion")
-    where = [test("id", "in", ids), *criteria] if ids else criteria
+    where = [has("id", "in", ids), *criteria] if ids else criteria
     rows, total = kind.select(session, where, ("name", "revision", "meta", *kind.status_columns), limit=MAX_CHANGED)
     if total > MAX_CHANGED:
         raise Invalid(f"{total:,} match, and one command changes at most {MAX_CHANGED:,}")
