@@ -87,7 +87,7 @@ def test_an_old_transaction_is_named_by_doctor_and_by_an_event(tmp_path, postgre
                 busy.execute("SELECT pg_reload_conf()")
         assert f"process {old.info.backend_pid} " in found
         assert "autovacuum is off" in found
-        [event] = eventually(lambda: site.client.call("event.list"))
+        [event] = eventually(lambda: [one for one in site.client.call("event.list") if one["what"] != "node.started"])
         assert (event["what"], event["application"]) == ("store.vacuum_blocked", "forgotten")
 
 
