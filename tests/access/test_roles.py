@@ -23,7 +23,7 @@ ADDS = {
         message.edit message.reserve
         message.extend message.fail message.give_back message.lease message.publish message.replay message.wait
         queue.set run.approve run.cancel run.edit run.hold run.mark run.release run.rerun run.resume run.share
-        run.revise run.signal work.advance work.change
+        job.revise run.revise run.signal work.advance work.change
         site.store variable.add variable.remove variable.set variable.share variable.update""",
     "author": """batch.discard batch.submit job.apply job.remove job.share run.remove run.resume_with run.submit
         interpreter.list library.step secret.list site.locate work.add work.remove""",

@@ -20,13 +20,13 @@ from tockd.engine.scope import Scope
 from tockd.engine.starting import NEED_NO_WORKER, cannot_start, start
 from tockd.engine.transaction import Transaction
 from tockd.engine.transitions import transition
-from tockd.engine.waking import LOAD, NODE
+from tockd.engine.waking import LOAD, LOCK, NODE, VARIABLE
 from tockd.engine.workers import Worker
 from tockd.model.hooks import HOOK_QUEUE
 from tockd.model.node import Node
-from tockd.model.outcome import Verdict, closed
+from tockd.model.outcome import BLOCKED, Verdict, closed
 from tockd.model.run import Lot, Run
-from tockd.model.states import RUNNING
+from tockd.model.states import RUNNING, SKIPPED
 from tockd.model.templates import truth
 from tockd.store import claims, line
 from tockd.store.claims import Claim
@@ -127,6 +127,10 @@ def _take(tx: Transaction, pool: Pool, lane: Lane, run: Run) -> Start | None:
     try:
         may_wait = run.job_id or run.batch_id or node.admission or node.load or may_be_placed(tx, run, node)
         if may_wait and (need := next(unmet_needs(tx, run, definition, node), None)):
+            if node.step.on_blocked == "skip" and need.kind in (LOCK, VARIABLE):
+                return ending(
+                    Verdict(SKIPPED, BLOCKED, error=f'it would have waited for the {need.kind} "{need.name}"')
+                )
             _park(tx, lane, run, node, need)
             return None
         if run.scheduled_at and is_overdue(tx, run, definition):

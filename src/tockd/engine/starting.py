@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tockd.engine import loops
+from tockd.engine.detaching import detached_draft
 from tockd.engine.ending import end_loop_if_over, end_now, move_on, triggered_run_ended
 from tockd.engine.rights import job_for, owner_may
 from tockd.engine.schedules import run_of, start_run
@@ -40,6 +41,8 @@ def start(tx: Transaction, run: Run, node: Node) -> None:
         work = Scope(tx, run, node).fill(node.work)
         if node.action == "use":
             work = to_json(bind_params(node.children[0].params or {}, work))
+        elif node.action == "trigger" and node.step.detach:
+            work = detached_draft(tx, run, node)
         elif node.action == "trigger":
             work = _earlier_triggered(tx, run) or _triggered_draft(tx, run, node, work)
         elif node.action == "rows":
@@ -131,7 +134,7 @@ def _lends_its_place(tx: Transaction, step: Run, queue: str) -> bool:
 def _trigger(tx: Transaction, step: Run, node: Node, run: Run) -> None:
     waits = bool(node.step.trigger and node.step.trigger.wait)
     _begin(tx, step, node, RUNNING)
-    driver_id = step.tree_id if waits else None
+    driver_id = step.tree_id if waits or node.step.detach else None  # so that a lone engine runs it too
     forced = PAST_QUEUE if waits and run.queue and _lends_its_place(tx, step, run.queue) else None
     if not run.id:
         run.driver_id, run.forced = driver_id, forced

@@ -1,17 +1,40 @@
 """The settings that steer a flow: gates and loops."""
 
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tockd.model.actions import Query
 from tockd.model.fields import FilledText, Text
 from tockd.model.problems import Misplaced
+from tockd.model.templates import Expression, TemplateError, truth
 
 MAX_PARALLEL = 10_000
 
-_EXPECTED = {"0": (0, 0), "0-1": (0, 1), "1": (1, 1), "1+": (1, None), "0+": (0, None)}
+_COUNTS = re.compile(r"(?P<least>[0-9]{1,12})(?:-(?P<most>[0-9]{1,12})|(?P<or_more>\+))?")
+_ROWS = re.compile(r"\brows\b")
 _ONLY_FOR_FILES = ("sheet", "delimiter", "encoding", "header")
+
+
+def _fits(rule: str, count: int) -> bool:
+    if counts := _COUNTS.fullmatch(rule):
+        return int(counts["least"]) <= count and bool(counts["or_more"] or count <= int(counts["most"] or rule))
+    return truth(Expression(_ROWS.sub(str(count), rule)).evaluate({}))
+
+
+def _row_rule(rule: str) -> str:
+    if counts := _COUNTS.fullmatch(rule):
+        is_sound = _fits(rule, int(counts["least"]))
+    else:
+        try:
+            is_sound = bool(_ROWS.search(rule)) and not Expression(_ROWS.sub("1", rule)).references
+        except TemplateError:
+            is_sound = False
+    if not is_sound:
+        wanted = 'a count such as 1, 0-1 or 1+, or an expression that reads only "rows", such as "rows > 2"'
+        raise ValueError(f'wants {wanted}; got "{rule[:80]}"')
+    return rule
 
 
 class When(Query):
@@ -37,7 +60,7 @@ class Foreach(Query):
     file: FilledText | None = None
     glob: FilledText | None = None
     from_: FilledText | None = Field(None, alias="from")
-    expect: Annotated[Literal["0", "0-1", "1", "1+", "0+"], BeforeValidator(str)] = "0+"
+    expect: Annotated[Text, BeforeValidator(str), AfterValidator(_row_rule)] = "0+"
     chunk: Annotated[int, Field(ge=1, le=100_000)] | None = None
     sheet: Text | None = None
     delimiter: Text | None = None
@@ -61,6 +84,8 @@ class Foreach(Query):
         return self
 
     def unexpected(self, count: int) -> str | None:
-        least, most = _EXPECTED[self.expect]
-        fits = count >= least and (most is None or count <= most)
+        try:
+            fits = _fits(self.expect, count)
+        except TemplateError as error:
+            return f"expect: {error}"
         return None if fits else f"there {'is 1 row' if count == 1 else f'are {count} rows'}; expected {self.expect}"

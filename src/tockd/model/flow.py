@@ -90,7 +90,7 @@ def _is_wanted(child: Node, marked: bytearray, stopping: str | None) -> bool:
 
 
 def mark_for(node: Node, state: State, repeatable: bool) -> str:
-    if state == SKIPPED and node.is_gate:
+    if state == SKIPPED and node.closes_group:
         return CLOSED
     if state in (SUCCEEDED, SKIPPED) or (node.allow_failure and state != CANCELLED):
         return DONE
@@ -134,7 +134,7 @@ def needs_no_repeat(node: Node, state: State, reason: str | None) -> bool:
     if node.role in ("on_failure", "always"):
         return False
     if state == SKIPPED:
-        return reason == WHEN and not node.is_gate
+        return reason == WHEN and not node.closes_group
     return state == SUCCEEDED or (node.allow_failure and state in (FAILED, ABORTED))
 
 

@@ -99,6 +99,11 @@ class Node:
         return self.role in ("gate", "context")
 
     @property
+    def closes_group(self) -> bool:
+        """If it is skipped, so is the group that holds it."""
+        return self.is_gate or (self.role == "step" and self.step.otherwise == "skip_group")
+
+    @property
     def body(self) -> "Node | None":
         """The part whose outcome is this step's own."""
         return next((child for child in self.children[:5] if child.role == "body"), None)

@@ -11,6 +11,7 @@ MAX_REPEATS_WHEN_LOST = 3
 LOST = "lost"
 TIMEOUT = "timeout"
 WHEN = "when"
+BLOCKED = "blocked"
 # Higher codes are a shell's way to say that the command could not be run.
 _MEANS_NO = range(1, 126)
 

@@ -132,6 +132,8 @@ class Plan:
             self._group(node, step.steps, (*keys, "steps"), None if step.foreach else step.parallel)
             return
         node.action, node.work = step.action, work_of(step, node, keys, self._slots)
+        if step.detach:  # `retry` and `timeout` go with the command
+            node.action, node.retry, node.timeout = "trigger", None, None
         templated = [node.work, [*node.settings.dirs], node.settings.env]
         node.is_dynamic = node.action in _ALWAYS_DYNAMIC or has_slots(templated)
         if step.use:

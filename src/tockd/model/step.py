@@ -40,8 +40,10 @@ _ONLY_FOR = {
     "stdin": ("shell", "exec", "script"),
     "arguments": ("shell", "script"),
     "script_on_stdin": ("shell", "script"),
+    "detach": ("shell",),
     "exit_codes": ("shell", "exec", "script", "steps", "use"),
 }
+_NOT_WHEN_DETACHED = ("lock", "set", "queue", "exit_codes", "foreach")
 
 
 def _signal_number(value: Any) -> int:
@@ -86,12 +88,13 @@ class Step(Shape):
     arguments: list[Text] | None = None
     stdin: Text | None = None
     script_on_stdin: bool | None = None
+    detach: bool | None = None
     literal: bool = False
 
     needs: Annotated[list[Name], BeforeValidator(as_list)] | None = None
     parallel: Annotated[int, Field(ge=1, le=MAX_PARALLEL)] | None = None
     when: When | None = None
-    otherwise: Literal["skip", "fail"] | None = None
+    otherwise: Literal["skip", "skip_group", "fail"] | None = None
     foreach: Foreach | None = None
     on_failure: Handlers | None = None
     always: Handlers | None = None
@@ -115,6 +118,7 @@ class Step(Shape):
     lock: Annotated[list[Name], BeforeValidator(as_list)] | None = None
     wait_for: Conditions | None = None
     wait_timeout: PositiveDuration | None = None
+    on_blocked: Literal["wait", "skip"] | None = None
     set: Stages | None = None
 
     @property
@@ -188,6 +192,11 @@ class Step(Shape):
             raise Misplaced('cannot stand beside "script_on_stdin"', "stdin")
         if self.parallel and not (self.steps or self.foreach):
             raise Misplaced('has a meaning only with "steps" or "foreach"', "parallel")
+        for key in _NOT_WHEN_DETACHED if self.detach else ():
+            if getattr(self, key) is not None:
+                raise Misplaced('cannot stand beside "detach"', key)
+        if self.on_blocked and not (self.lock or self.wait_for):
+            raise Misplaced('has a meaning only with "lock" or "wait_for"', "on_blocked")
         if self.otherwise and not self.when:
             raise Misplaced('has a meaning only with "when"', "otherwise")
         return self

@@ -64,7 +64,7 @@ class Outline:
         if is_open is None:
             unsure = 'has a "when" that is decided only as it runs'
             decides_all = node.parent is None or (node.is_gate and node.parent.parent is None)
-            if decides_all or node.otherwise == "fail":
+            if decides_all or node.otherwise in ("fail", "skip_group"):
                 self._doubt(unsure)
         if node.action == "loop":
             self.needs_worker = True
