@@ -104,7 +104,8 @@ def move_on(tx: Transaction, group: Run, node: Node, moved: Advance, params: str
     """Does what `flow` has decided for a group whose marks are saved."""
     start_steps(tx, group, moved.start, params)
     if moved.skip:
-        skip_steps(tx, group, moved.skip, group.stopping or "earlier_step_failed")
+        cause = "earlier_step_failed" if flow.first_broken(node, moved.marks) else "earlier_step_skipped"
+        skip_steps(tx, group, moved.skip, group.stopping or cause)
     if moved.finished:
         verdict = flow.group_verdict(node, moved.marks)
         values: dict[str, str | None] = {}
