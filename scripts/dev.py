@@ -1,6 +1,6 @@
-"""Set up the checkout's own environment, then run the demo, the tests, the checks or the benchmark.
+"""Set up the checkout's own environment, then run the demo, the tests, the checks, the benchmark or the trial.
 
-python3 scripts/dev.py demo|test|lint|bench [arguments]
+python3 scripts/dev.py demo|test|lint|bench|trial [arguments]
 """
 
 import hashlib
@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": ["tockd", "demo"],
     "test": ["pytest", "-n", "4"],
     "bench": ["python", "-m", "benchmarks"],
+    "trial": ["python", "-m", "trial"],
 }
 CHECKS = [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"]]
 
@@ -56,7 +57,7 @@ def main(arguments: "list[str]") -> int:
         sys.exit(f"tockd needs Python 3.11 or later, and {sys.executable} is {sys.version.split()[0]}.")
     if arguments != ["lint"] and not (arguments and arguments[0] in COMMANDS):
         asked = arguments in (["-h"], ["--help"])
-        usage = "usage: python3 scripts/dev.py (demo | test | bench) [arguments]\n       python3 scripts/dev.py lint"
+        usage = "usage: python3 scripts/dev.py (demo | test | bench | trial) [arguments]\n       python3 scripts/dev.py lint"
         print(usage, file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
 

@@ -58,11 +58,11 @@ def _free_port() -> int:
 class PrivatePostgres:
     """A server on a loopback port, with default durability. Entering starts it; leaving removes it and its data."""
 
-    def __init__(self, parent: Path | None = None) -> None:
+    def __init__(self, parent: Path | None = None, env: dict[str, str] | None = None, connections: int = 100) -> None:
         """Data goes in a new folder under `parent` (default: the temporary folder), which all may enter."""
         self._programs = find_programs()
         self._account = _server_account()
-        self._parent = parent
+        self._parent, self._env, self._connections = parent, env or {}, connections
         # Every local user can reach a loopback port, and a superuser can run commands.
         self._password = secrets.token_hex(16)
 
@@ -115,6 +115,7 @@ class PrivatePostgres:
         )
         with (self._data / "postgresql.conf").open("a") as settings:
             settings.write("listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\n")
+            settings.write(f"max_connections = {self._connections}\n")
 
     def _start_on_free_port(self) -> None:
         # Another process can take the port between our probe and the server's bind.
@@ -136,7 +137,8 @@ class PrivatePostgres:
             [self._programs / program, *arguments],
             cwd=self.folder,
             # None of the caller's PG* variables, which could point at another server.
-            env={"PATH": os.defpath, "LC_ALL": "C", "PGDATA": str(self._data), "PGPASSWORD": self._password},
+            env={"PATH": os.defpath, "LC_ALL": "C", "PGDATA": str(self._data), "PGPASSWORD": self._password}
+            | self._env,
             user=account.pw_uid if account else None,
             group=account.pw_gid if account else None,
             extra_groups=[] if account else None,

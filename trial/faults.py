@@ -1,0 +1,196 @@
+"""The faults. Each returns whether it found something to hit, and only then is it counted."""
+
+import contextlib
+import random
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable
+
+import psycopg
+from scripts.private_postgres import PostgresFailed
+
+from trial.machine import Member
+from trial.site import Node, Site
+
+# A scheduler that is hit again while it starts would never do any work.
+_LEAST_UPTIME = 2.0
+
+
+class Faults:
+    def __init__(self, site: Site, seed: int, silence: float) -> None:
+        self.counts: Counter[str] = Counter()
+        self.killed: list[int] = []  # workers and callers: only their runs may be lost
+        self._site, self._chance, self._silence = site, random.Random(f"faults {seed}"), silence
+        self._cures: dict[object, tuple[float, Callable[[], object]]] = {}  # by what is ailing
+        self._weights: dict[Callable[[Node], bool], float] = {
+            self.kill_scheduler: 9,
+            self.stop_scheduler: 2,
+            self.freeze_scheduler: 10,
+            self.kill_worker: 16,
+            self.kill_caller: 6,
+            self.kill_keeper: 4,
+            self.kill_keeper_and_workers: 6,
+            self.kill_whole_node: 3,
+            self.kill_client: 2,
+        }
+        if site.nodes[0].disk.is_small:
+            self._weights[self.fill_disk] = 6
+        if site.nodes[0].clock:
+            self._weights[self.step_clock] = 8
+        if site.postgres:
+            self._weights |= {self.cut_connections: 8, self.cut_at_commit: 14, self.stall_connections: 4}
+            self._weights |= {self.end_backend: 6, self.restart_postgres: 1, self.crash_postgres: 1.5}
+            if site.store_disk.is_small:
+                self._weights[self.fill_postgres_disk] = 0.7
+            if site.store_clock:
+                self._weights[self.step_postgres_clock] = 5
+
+    def inject(self) -> str | None:
+        fault = self._chance.choices(list(self._weights), list(self._weights.values()))[0]
+        if not fault(node := self._chance.choice(self._site.nodes)):
+            return None
+        self.counts[fault.__name__] += 1
+        return f"{fault.__name__} {node.name}"
+
+    def cure(self, everything: bool = False) -> None:
+        for ailing, (due, cure) in list(self._cures.items()):
+            if everything or due <= time.monotonic():
+                del self._cures[ailing]
+                cure()
+
+    def kill_scheduler(self, node: Node, number: int = signal.SIGKILL) -> bool:
+        if not self._is_up(node):
+            return False
+        self._site.family.signal(node.scheduler.pid, number)
+        node.scheduler.start_at = time.monotonic() + self._a_while()
+        node.scheduler.started_at = float("inf")
+        return True
+
+    def stop_scheduler(self, node: Node) -> bool:
+        return self.kill_scheduler(node, signal.SIGTERM)
+
+    def freeze_scheduler(self, node: Node) -> bool:
+        pid, family = node.scheduler.pid, self._site.family
+        if not self._is_up(node) or pid in self._cures:
+            return False
+        family.signal(pid, signal.SIGSTOP)
+        return self._cure_later(pid, lambda: family.signal(pid, signal.SIGCONT))
+
+    def kill_worker(self, _: Node) -> bool:
+        """One that has a job or a caller under it, if there is any."""
+        members = self._site.family.members()
+        parents, workers = {one.parent for one in members}, [one for one in members if one.role == "worker"]
+        return self._kill(self._one_of([one for one in workers if one.pid in parents] or workers))
+
+    def kill_caller(self, _: Node) -> bool:
+        return self._kill(self._one_of(self._in_role("caller")))
+
+    def kill_keeper(self, _: Node) -> bool:
+        return self._kill(self._one_of(self._in_role("keeper")))
+
+    def kill_keeper_and_workers(self, _: Node) -> bool:
+        """Their jobs live on, with nothing above them."""
+        keepers = self._one_of(self._in_role("keeper"))
+        return bool(keepers) and self._kill(keepers + self._workers_of(keepers))
+
+    def kill_whole_node(self, node: Node) -> bool:
+        keepers = [one for one in self._in_role("keeper") if one.parent == node.scheduler.pid]
+        victims = keepers + self._workers_of(keepers)
+        return bool(victims) and self.kill_scheduler(node) and self._kill(victims)
+
+    def kill_client(self, _: Node) -> bool:
+        client = self._chance.choice(self._site.clients)
+        self._site.family.signal(client.pid, signal.SIGKILL)
+        return client.pid in self._site.family.living
+
+    def fill_disk(self, node: Node) -> bool:
+        return node.disk not in self._cures and node.disk.fill() and self._cure_later(node.disk, node.disk.make_room)
+
+    def step_clock(self, node: Node) -> bool:
+        node.clock.set(self._stepped(node.clock.offset))
+        return True
+
+    def step_postgres_clock(self, _: Node) -> bool:
+        self._site.store_clock.set(self._stepped(self._site.store_clock.offset))
+        return True
+
+    def cut_connections(self, node: Node) -> bool:
+        return node.proxy.cut()
+
+    def cut_at_commit(self, node: Node) -> bool:
+        return node.proxy.cut_at_commit(patience=0.2)
+
+    def stall_connections(self, node: Node) -> bool:
+        if node.proxy in self._cures:
+            return False
+        node.proxy.stall()
+        return self._cure_later(node.proxy, node.proxy.resume)
+
+    def end_backend(self, _: Node) -> bool:
+        """One that is in a transaction, if there is any."""
+        busiest = """SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+            AND backend_type = 'client backend' ORDER BY state = 'idle', random() LIMIT 1"""
+        with contextlib.suppress(psycopg.Error), psycopg.connect(self._site.url, connect_timeout=2) as db:
+            return db.execute(f"SELECT pg_terminate_backend(({busiest}))").fetchone() == (True,)
+        return False
+
+    def restart_postgres(self, _: Node, crash: bool = False) -> bool:
+        if "postgres" in self._cures:
+            return False
+        if not crash:
+            self.cure(everything=True)  # a clean stop waits for a backend whose client reads nothing
+        self._site.postgres.stop(crash=crash)
+        return self._cure_later("postgres", self._start_postgres)
+
+    def crash_postgres(self, node: Node) -> bool:
+        return self.restart_postgres(node, crash=True)
+
+    def fill_postgres_disk(self, _: Node) -> bool:
+        if "postgres" in self._cures or not self._site.store_disk.fill():
+            return False
+        return self._cure_later("postgres", self._start_postgres)
+
+    def _start_postgres(self) -> None:
+        """With no room for its log it ends itself, and may be doing so still."""
+        if self._site.store_disk.is_small:
+            self._site.store_disk.make_room()
+        for _ in range(100):
+            self._site.family.reap()
+            with contextlib.suppress(PostgresFailed, psycopg.Error):
+                self._site.postgres.start()
+                return psycopg.connect(self._site.url, connect_timeout=5).close()
+            time.sleep(0.1)
+        raise SystemExit("PostgreSQL did not come back")
+
+    def _stepped(self, offset: float) -> float:
+        """Now and then far enough for instants to be missed. Never to before the checkout's files were written."""
+        step = 65 if self._chance.random() < 0.05 else self._chance.uniform(0.2, 6)
+        return offset - step if step <= min(offset, 6) and self._chance.random() < 0.5 else offset + step
+
+    def _a_while(self) -> float:
+        """In a cluster, now and then long enough for the other nodes to give up on this one."""
+        is_long = len(self._site.nodes) > 1 and self._chance.random() < 0.15
+        return self._silence * self._chance.uniform(1, 2) if is_long else self._chance.uniform(0.02, 0.5)
+
+    def _cure_later(self, ailing: object, cure: Callable[[], object]) -> bool:
+        self._cures[ailing] = time.monotonic() + self._a_while(), cure
+        return True
+
+    def _is_up(self, node: Node) -> bool:
+        scheduler = node.scheduler
+        return scheduler.pid in self._site.family.living and time.monotonic() > scheduler.started_at + _LEAST_UPTIME
+
+    def _in_role(self, role: str) -> list[Member]:
+        return [one for one in self._site.family.members() if one.role == role]
+
+    def _workers_of(self, keepers: list[Member]) -> list[Member]:
+        return [one for one in self._in_role("worker") if one.parent in {keeper.pid for keeper in keepers}]
+
+    def _one_of(self, members: list[Member]) -> list[Member]:
+        return [members[int(self._chance.random() * len(members))]] if members else []
+
+    def _kill(self, victims: list[Member]) -> bool:
+        self.killed += [one.pid for one in victims if one.role != "keeper"]
+        self._site.family.kill(victims)
+        return bool(victims)
