@@ -57,7 +57,8 @@ def main(arguments: "list[str]") -> int:
         sys.exit(f"tockd needs Python 3.11 or later, and {sys.executable} is {sys.version.split()[0]}.")
     if arguments != ["lint"] and not (arguments and arguments[0] in COMMANDS):
         asked = arguments in (["-h"], ["--help"])
-        usage = "usage: python3 scripts/dev.py (demo | test | bench | trial) [arguments]\n       python3 scripts/dev.py lint"
+        program = "python3 scripts/dev.py"
+        usage = f"usage: {program} ({' | '.join(COMMANDS)}) [arguments]\n       {program} lint"
         print(usage, file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
 

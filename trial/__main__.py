@@ -30,7 +30,7 @@ def main() -> int:
     add("--nodes", type=_positive, help="default: 3 on PostgreSQL; 16 for share")
     add("--faults", type=_positive, default=1000, help="the least to inject (default: 1000)")
     add("--runs", type=_positive, default=200_000, help="the least to have accepted (default: 200000)")
-    add("--seconds", type=_positive, help="for soak (default: 600), or for each kind of work in share (default: 20)")
+    add("--seconds", type=_positive, default=600, help="how long a soak lasts (default: 600)")
     add("--patience", type=_positive, default=60, help="the seconds that work may stand still (default: 60)")
     add("--keep", type=_folder, metavar="FOLDER", help="saves the evidence, the record and the logs there")
     add("--package", type=_folder, metavar="FOLDER", help="tries the copy of the package tockd that is in this folder")

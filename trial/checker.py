@@ -173,9 +173,9 @@ def messages_are_settled_once(evidence: Evidence, record: Record) -> Breaches:
         run.triggered_by for run in record.runs.values() if (run.job, run.state) == ("reader", "succeeded")
     )
     for run in record.runs.values():
-        if run.kind == "message" and run.state == "succeeded":
-            if handled[run.id] + ((run.id, run.attempt) in leased) != 1:
-                yield f"message {run.id} succeeded, with {handled[run.id]} runs that handled it"
+        times = handled[run.id] + ((run.id, run.attempt) in leased)
+        if run.kind == "message" and run.state == "succeeded" and times != 1:
+            yield f"message {run.id} succeeded, and was handled {times} times"
 
 
 def events_have_no_gaps(evidence: Evidence, record: Record) -> Breaches:

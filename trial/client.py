@@ -41,8 +41,7 @@ def submit(client: tockd.Client, request: Request) -> list[Any]:
             return client.publish_many(kind, [{"command": tag}] * size, retry=load.AGAIN["retry"])
         case "batch":
             with client.batch(report_to="report") as batch:
-                members = task.options(batch=batch).map(numbers)
-            return members
+                return task.options(batch=batch).map(numbers)
         case "pooled":
             pool = {"size": 4, "max_wait": "1s", "flush": load.telling("flush", _ENV), "report_to": "report"}
             return [task.options(name="pooled", batch=pool, key=tag).submit(numbers[0])]

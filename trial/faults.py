@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 
 import psycopg
-from scripts.private_postgres import PostgresFailed
 
+from scripts.private_postgres import PostgresFailed
 from trial.machine import Member
 from trial.site import Node, Site
 

@@ -54,6 +54,11 @@ def work(number: int) -> int:
     return value
 
 
+@tockd.task
+def nothing(_: int) -> None:
+    pass
+
+
 def tell(what: str) -> int:
     me, batch = _begin(), tockd.current().input
     note(what, tockd.current().id, batch["id"], *(f"{one['id']}:{one['state']}" for one in batch["members"]))

@@ -93,7 +93,9 @@ def _calm(site: Site, patience: float) -> list[str]:
 
     def pause_schedules() -> bool:
         with contextlib.suppress(tockd.Unreachable), site.connect(site.nodes[0]) as client:
-            return all([client.call("job.pause", {"name": name, "paused": True}) or True for name in load.SCHEDULES])
+            for name in load.SCHEDULES:
+                client.call("job.pause", {"name": name, "paused": True})
+            return True
         return False
 
     def in_hand() -> int:

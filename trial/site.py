@@ -16,9 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scripts.private_postgres import PrivatePostgres
-
 import tockd
+from scripts.private_postgres import PrivatePostgres
 from tockd.store.connection import Access
 from tockd.store.database import Database
 from tockd.wire.home import Home
