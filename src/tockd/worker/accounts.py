@@ -95,10 +95,7 @@ class Relay:
         lines = self._unread[:whole].splitlines()
         del self._unread[: whole if len(self._unread) - whole < _LONGEST_OUTCOME else None]
         known = set(ids) if lines else ()
-        return [outcome for outcome in map(_checked, lines) if outcome and outcome[0] in known]
-
-    def drop_torn_line(self) -> None:
-        self._unread.clear()
+        return [outcome for outcome in map(_checked, filter(None, lines)) if outcome and outcome[0] in known]
 
 
 def _checked(line: bytearray) -> list[Any] | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tockd.worker import processes
 from tockd.worker.accounts import Account
-from tockd.worker.caller import append_whole
+from tockd.worker.caller import FULL_DISK_REST
 from tockd.worker.station import Station
 
 Order = dict[str, Any]
@@ -27,7 +27,11 @@ def write_file(path: str, content: bytes, account: Account | None) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     if account:
         os.fchown(descriptor, account.uid, account.gid)
-    append_whole(descriptor, content)
+    while content:
+        try:
+            content = content[os.write(descriptor, content) :]
+        except OSError:
+            time.sleep(FULL_DISK_REST)
     os.close(descriptor)
 
 

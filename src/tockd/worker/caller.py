@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 IMPORTING_VARIABLE = "TOCKD_IMPORTING"
+FULL_DISK_REST = 0.2
 _MAX_ERROR_LENGTH = 20_000
 # For this long after a setup has failed, runs get its error without its being tried again.
 _SETUP_REST = 2.0
@@ -39,13 +40,20 @@ _LEAST_BYTES_TO_NEST_TOO_DEEP = 200
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def append_whole(descriptor: int, data: bytes) -> None:
-    """Waits out a full disk: what cannot be recorded must not start, and what has ended must not be forgotten."""
-    while data:
+def append_lines(journal: int, lines: bytes) -> None:
+    """Waits out a full disk: what cannot be recorded must not start, and what has ended must not be forgotten.
+
+    A worker and its caller both append. So a write that was cut short is made again whole, and each write begins a
+    new line, which leaves a torn piece on a line of its own.
+    """
+    lines = b"\n" + lines
+    while True:
         try:
-            data = data[os.write(descriptor, data) :]
+            if os.write(journal, lines) == len(lines):
+                return
         except OSError:
-            time.sleep(0.2)
+            pass
+        time.sleep(FULL_DISK_REST)
 
 
 class Caller:
@@ -105,7 +113,7 @@ class Caller:
             if self._journal < 0:
                 os._exit(0)  # a forked child that returned from the function
             self._flush_output()
-            append_whole(self._journal, f"[{run_id},{started},{ended},{result},{ending}]\n".encode())
+            append_lines(self._journal, f"[{run_id},{started},{ended},{result},{ending}]\n".encode())
             if _has_children():
                 return "children"
         return "done"

@@ -125,7 +125,6 @@ class FunctionRunner:
             station.end_children(self._order["grace"], attempt.first_signal(self._order, stop))
         station.drain_output()
         self._relay_outcomes()
-        (self._relay or self._journal).drop_torn_line()
         # A used caller that died before it took a ticket is no fault of any run: all go back.
         if not finished_in_time and (self._issued or fresh or stop):
             ending = stop or _death(station.main_status)

@@ -10,14 +10,17 @@ The engine reads outcomes only from here, so a restart takes the same path as an
     {"said": {ID: NOTES}}                   the runs' notes as JSON text, before either of the next two lines
     {"holding": ID, "since": TIME}          of a block, only this run is still in hand; the rest are given back
     {"end": true, "retiring": BOOL}         no process of the claim is left; runs with no outcome are given back
+
+Empty lines count for nothing, nor does the half of a line that a full disk or a killed writer has left.
 """
 
+import contextlib
 import json
 import os
 from typing import Any
 
 from tockd.wire.framing import frame
-from tockd.worker.caller import append_whole
+from tockd.worker.caller import append_lines
 from tockd.worker.notebook import Notebook
 
 VERSION = 1  # of journals and orders alike
@@ -36,19 +39,19 @@ class Journal:
     def begin(self, order: dict[str, Any]) -> None:
         self._claim_offset = os.lseek(self.descriptor, 0, os.SEEK_END)
         self._order, self._token = order, order["token"]
-        append_whole(self.descriptor, b'{"begin":"%s","version":%d}\n' % (self._token.encode(), VERSION))
+        append_lines(self.descriptor, b'{"begin":"%s","version":%d}\n' % (self._token.encode(), VERSION))
 
     def process(self, pid: int, ticks: int, pipe: int) -> None:
-        append_whole(self.descriptor, b'{"process":[%d,%d,%d]}\n' % (pid, ticks, pipe))
+        append_lines(self.descriptor, b'{"process":[%d,%d,%d]}\n' % (pid, ticks, pipe))
 
     def write(self, *records: Any) -> None:
-        append_whole(self.descriptor, b"".join(map(frame, records)))
+        append_lines(self.descriptor, b"".join(map(frame, records)))
 
     def end(self, outcome: list[Any] | None, retiring: bool) -> None:
         if self._copy_notes():
             self._notebook.empty()
         end = b'{"end":true,"retiring":%s}\n' % (b"true" if retiring else b"false")
-        append_whole(self.descriptor, frame(outcome) + end if outcome else end)
+        append_lines(self.descriptor, frame(outcome) + end if outcome else end)
 
     def hold(self, run_id: int, since: int) -> None:
         self._copy_notes()
@@ -56,11 +59,6 @@ class Journal:
 
     def outcomes(self) -> dict[int, list[Any]]:
         return Account(self.descriptor, self._claim_offset, self._token).outcomes
-
-    def drop_torn_line(self) -> None:
-        """A caller that is killed while it writes leaves half a line."""
-        whole = _read_from(self.descriptor, self._claim_offset).rfind(b"\n") + 1
-        os.ftruncate(self.descriptor, self._claim_offset + whole)
 
     def _copy_notes(self) -> bool:
         if (said := self._notebook.said(self._order["ids"], self._order["masker"])) is not None:
@@ -94,13 +92,12 @@ def _read_from(descriptor: int, offset: int) -> bytes:
 def _parse(lines: bytes) -> list[Any]:
     records: list[Any] = []
     try:
-        records = json.loads((b"[%s]" % lines.replace(b"\n", b",")).decode())
-    except ValueError:  # a power cut can leave the end unwritten
-        for line in lines.split(b"\n"):
-            try:
-                records.append(json.loads(line))
-            except ValueError:
-                break
+        records = json.loads((b"[%s]" % lines.rstrip().replace(b"\n\n", b",").replace(b"\n", b",")).decode())
+    except ValueError:
+        # A power cut can leave a hole, and then what follows is not the whole story.
+        for line in lines.partition(b"\0")[0].split(b"\n"):
+            with contextlib.suppress(ValueError):
+                records.append(json.loads(line.decode()))
     return records
 
 
