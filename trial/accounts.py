@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from trial.load import NUMBERS_FOR_REQUEST
+
 Run = namedtuple(
     "Run",
     "id kind name key job state reason attempt exit_code result error parent_id root_id batch_id triggered_by "
-    "scheduled_at",
+    "scheduled_at input",
 )
 Attempt = namedtuple("Attempt", "run_id attempt state reason exit_code error result", defaults=[None])
 
@@ -30,13 +32,19 @@ class Record:
     def __init__(self, tables: dict[str, list[Any]]) -> None:
         """Besides the rows of `QUERIES`, it takes the processes that were `killed`, and those that were `left`."""
         self.tables = tables
-        self.runs = {row[0]: Run(*row) for row in tables["runs"]}
+        self.runs = {row[0]: _tagged(Run(*row)) for row in tables["runs"]}
         self.attempts = {(row[0], row[1]): Attempt(*row) for row in tables["attempts"]}
         for run in self.runs.values():
             if run.attempt:
                 last = Attempt(run.id, run.attempt, run.state, run.reason, run.exit_code, run.error, run.result)
                 self.attempts.setdefault((run.id, run.attempt), last)
         self.variables = {name: json.loads(value) for name, value in tables["variables"]}
+
+
+def _tagged(run: Run) -> Run:
+    return (
+        run._replace(name=f"tasks-{int(run.input.strip('[]')) // NUMBERS_FOR_REQUEST}") if run.name == "tasks" else run
+    )
 
 
 @dataclass(slots=True)

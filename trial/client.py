@@ -30,13 +30,13 @@ def encode(request: Request) -> bytes:
 
 def submit(client: tockd.Client, request: Request) -> list[Any]:
     kind, tag, size = request.kind, request.tag, request.size
-    numbers = range(request.number * 811, request.number * 811 + size)
+    numbers = range(first := request.number * load.NUMBERS_FOR_REQUEST, first + size)
     task = work.options(client=client, name=tag, env=_ENV, retry=load.AGAIN["retry"])
     match kind:
         case "tasks":
-            return task.map(numbers)
+            return task.options(name="tasks").map(numbers)  # one definition for all, so that blocks grow
         case "single":
-            return task.options(queue="single", env=_ENV | {"MARK": "single"}).map(100 * one for one in numbers)
+            return task.options(queue="single", env=_ENV | {"MARK": "single"}).map(400 * one for one in numbers)
         case "messages" | "inbox":
             return client.publish_many(kind, [{"command": tag}] * size, retry=load.AGAIN["retry"])
         case "batch":

@@ -10,11 +10,12 @@ from collections.abc import Callable
 import psycopg
 
 from scripts.private_postgres import PostgresFailed
+from tockd.wire.framing import connect
+from tockd.wire.home import Home
 from trial.machine import Member
 from trial.site import Node, Site
 
-# A scheduler that is hit again while it starts would never do any work.
-_LEAST_UPTIME = 2.0
+_LONGEST_AMBUSH = 3.0
 
 
 class Faults:
@@ -22,16 +23,16 @@ class Faults:
         self.counts: Counter[str] = Counter()
         self.killed: list[int] = []  # workers and callers: only their runs may be lost
         self._site, self._chance, self._silence = site, random.Random(f"faults {seed}"), silence
-        self._cures: dict[object, tuple[float, Callable[[], object]]] = {}  # by what is ailing
+        self._cures: dict[object, tuple[Callable[[], bool], Callable[[], object]]] = {}  # when, and how
         self._weights: dict[Callable[[Node], bool], float] = {
-            self.kill_scheduler: 9,
-            self.stop_scheduler: 2,
+            self.kill_scheduler: 8,
+            self.stop_scheduler: 1,
             self.freeze_scheduler: 10,
             self.kill_worker: 16,
             self.kill_caller: 6,
             self.kill_keeper: 4,
             self.kill_keeper_and_workers: 6,
-            self.kill_whole_node: 3,
+            self.kill_whole_node: 2,
             self.kill_client: 2,
         }
         if site.nodes[0].disk.is_small:
@@ -39,7 +40,7 @@ class Faults:
         if site.nodes[0].clock:
             self._weights[self.step_clock] = 8
         if site.postgres:
-            self._weights |= {self.cut_connections: 8, self.cut_at_commit: 14, self.stall_connections: 4}
+            self._weights |= {self.cut_connections: 4, self.cut_at_commit: 12, self.stall_at_commit: 3}
             self._weights |= {self.end_backend: 6, self.restart_postgres: 1, self.crash_postgres: 1.5}
             if site.store_disk.is_small:
                 self._weights[self.fill_postgres_disk] = 0.7
@@ -54,17 +55,17 @@ class Faults:
         return f"{fault.__name__} {node.name}"
 
     def cure(self, everything: bool = False) -> None:
-        for ailing, (due, cure) in list(self._cures.items()):
-            if everything or due <= time.monotonic():
+        for ailing, (is_due, cure) in list(self._cures.items()):
+            if everything or is_due():
                 del self._cures[ailing]
                 cure()
 
     def kill_scheduler(self, node: Node, number: int = signal.SIGKILL) -> bool:
-        if not self._is_up(node):
+        is_last_one_up = len(self._site.nodes) > 1 and sum(map(self._is_up, self._site.nodes)) == 1
+        if not self._is_up(node) or (is_last_one_up and self._chance.random() < 0.8):
             return False
         self._site.family.signal(node.scheduler.pid, number)
         node.scheduler.start_at = time.monotonic() + self._a_while()
-        node.scheduler.started_at = float("inf")
         return True
 
     def stop_scheduler(self, node: Node) -> bool:
@@ -116,23 +117,35 @@ class Faults:
         return True
 
     def cut_connections(self, node: Node) -> bool:
-        return node.proxy.cut()
-
-    def cut_at_commit(self, node: Node) -> bool:
-        return node.proxy.cut_at_commit(patience=0.2)
-
-    def stall_connections(self, node: Node) -> bool:
-        if node.proxy in self._cures:
-            return False
-        node.proxy.stall()
-        return self._cure_later(node.proxy, node.proxy.resume)
+        return self._end_backends(f"AND usename = '{node.name}'")
 
     def end_backend(self, _: Node) -> bool:
         """One that is in a transaction, if there is any."""
-        busiest = """SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
-            AND backend_type = 'client backend' ORDER BY state = 'idle', random() LIMIT 1"""
+        return self._end_backends("ORDER BY state = 'idle', random() LIMIT 1")
+
+    def cut_at_commit(self, node: Node, stall: float = 0, name: str = "cut_at_commit") -> bool:
+        """The node is made to connect again, through its proxy. The fault is counted when it strikes."""
+        if (proxy := node.proxy) in self._cures:
+            return False
+
+        def withdraw() -> None:
+            proxy.withdraw()
+            self.counts.update([name] * proxy.has_struck.is_set())
+
+        proxy.lie_in_wait(self._chance.randrange(6), stall)
+        until = time.monotonic() + stall + _LONGEST_AMBUSH
+        self._cures[proxy] = lambda: proxy.has_struck.is_set() or time.monotonic() > until, withdraw
+        self.cut_connections(node)
+        return False
+
+    def stall_at_commit(self, node: Node) -> bool:
+        return self.cut_at_commit(node, self._a_while(), "stall_at_commit")
+
+    def _end_backends(self, which: str) -> bool:
+        chosen = f"""SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+            AND backend_type = 'client backend' {which}"""
         with contextlib.suppress(psycopg.Error), psycopg.connect(self._site.url, connect_timeout=2) as db:
-            return db.execute(f"SELECT pg_terminate_backend(({busiest}))").fetchone() == (True,)
+            return (True,) in db.execute(f"SELECT pg_terminate_backend(pid) FROM ({chosen}) AS chosen").fetchall()
         return False
 
     def restart_postgres(self, _: Node, crash: bool = False) -> bool:
@@ -174,12 +187,17 @@ class Faults:
         return self._silence * self._chance.uniform(1, 2) if is_long else self._chance.uniform(0.02, 0.5)
 
     def _cure_later(self, ailing: object, cure: Callable[[], object]) -> bool:
-        self._cures[ailing] = time.monotonic() + self._a_while(), cure
+        until = time.monotonic() + self._a_while()
+        self._cures[ailing] = lambda: time.monotonic() > until, cure
         return True
 
     def _is_up(self, node: Node) -> bool:
-        scheduler = node.scheduler
-        return scheduler.pid in self._site.family.living and time.monotonic() > scheduler.started_at + _LEAST_UPTIME
+        """A scheduler that was hit again while it starts would never do any work."""
+        try:
+            connect(Home(node.home).socket, timeout=0).close()
+        except OSError:
+            return False
+        return node.scheduler.pid in self._site.family.living
 
     def _in_role(self, role: str) -> list[Member]:
         return [one for one in self._site.family.members() if one.role == role]

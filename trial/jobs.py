@@ -45,8 +45,8 @@ def _begin() -> str:
 @tockd.task
 def work(number: int) -> int:
     me = _begin()
-    if number % 100 == 0:
-        time.sleep(0.15 if number % 3000 == 0 else 0.005)
+    if number % 400 == 0:
+        time.sleep(0.15 if number % 4000 == 0 else 0.005)
     if number % 499 == 0 and int(os.environ["TOCKD_ATTEMPT"]) < 3:
         note("end", me, "raised")
         raise ValueError("as planned")

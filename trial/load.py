@@ -12,6 +12,7 @@ SCHEDULES = ("each-second", "in-order", "latest")
 NEVER_REPEATED = ("each-second", "latest", "reader")
 ACTIONS_BEFORE = {"stage-1": 0, "stage-2": 1, "stage-3": 4}
 ACTIONS_IN_WORKFLOW = 5
+NUMBERS_FOR_REQUEST = 811  # a task's argument therefore tells which request made it
 AGAIN = {"on_lost": "retry", "retry": {"times": 20, "delay": "0.05s"}}
 
 # Each kind's weight, and the least and most top-level runs in one request.

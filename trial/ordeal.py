@@ -17,7 +17,7 @@ from trial.faults import Faults
 from trial.site import Site
 
 _SILENCE = 3.0
-_SLOTS = 4
+_SLOTS = 6
 _MOST_REQUESTS_WAITING = 12
 _LEAST_BETWEEN_FAULTS = 0.05
 _MOST_SHOWN = 5
@@ -28,6 +28,9 @@ def run(options: argparse.Namespace) -> int:
     with contextlib.ExitStack() as closing:
         site = Site(closing, options.store, fragile=True, package=options.package)
         site.add_nodes(options.nodes, _SLOTS, load.settings() | {"silence": f"{_SILENCE}s"})
+        if options.keep:
+            options.keep.mkdir(parents=True, exist_ok=True)
+            closing.callback(_keep_files, site, options.keep)
         if not site.nodes[0].disk.is_small:
             print("No disk is filled: mounting a tmpfs needs root.")
         if not site.nodes[0].clock:
@@ -44,8 +47,8 @@ def run(options: argparse.Namespace) -> int:
         is_kept = verdict(evidence, record)
         if not was_whole:
             print(f"The trial was cut short: no request was taken for {options.patience:g} seconds.")
-        if folder := options.keep:
-            _keep(site, tables, folder)
+        if options.keep:
+            (options.keep / "record.json").write_text(json.dumps(tables))
     return 0 if is_kept and was_whole else 1
 
 
@@ -92,7 +95,7 @@ def _calm(site: Site, patience: float) -> list[str]:
     """Lets all work end and stops the schedulers. Returns the processes that stay."""
 
     def pause_schedules() -> bool:
-        with contextlib.suppress(tockd.Unreachable), site.connect(site.nodes[0]) as client:
+        with contextlib.suppress(tockd.Error), site.connect(site.nodes[0]) as client:
             for name in load.SCHEDULES:
                 client.call("job.pause", {"name": name, "paused": True})
             return True
@@ -133,9 +136,7 @@ def _describe(evidence: Evidence, record: Record, faults: Faults, seconds: float
     print(f"Attempts lost: {len(lost):,}, of which {moved:,} with a silent node. Requests unanswered: {unanswered:,}")
 
 
-def _keep(site: Site, tables: dict[str, list[object]], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "record.json").write_text(json.dumps(tables))
+def _keep_files(site: Site, folder: Path) -> None:
     for path in (site.evidence, *site.folder.glob("*.log")):
         shutil.copy(path, folder)
     for node in site.nodes:

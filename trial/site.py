@@ -15,6 +15,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+
+import psycopg
 
 import tockd
 from scripts.private_postgres import PrivatePostgres
@@ -38,7 +41,6 @@ class Service:
     stdin: int | None = None
     pid: int = 0
     start_at: float = 0.0  # by the monotonic clock
-    started_at: float = 0.0
 
 
 @dataclass
@@ -86,7 +88,7 @@ class Site:
             if proxy:
                 self._closing.callback(proxy.close)
             if self.url:
-                env["TOCKD_DB"] = self.url.replace(f":{self.postgres.port}/", f":{(proxy or self.postgres).port}/")
+                env["TOCKD_DB"] = self._url_through(proxy, name) if proxy else self.url
             program = str(Path(sys.executable).with_name("tockd"))
             argv = [program, "serve", "--node", name, "--slots", str(slots)]
             self.nodes.append(Node(name, home, disk, clock, proxy, Service(argv, env, self.folder / f"{name}.log")))
@@ -145,7 +147,7 @@ class Site:
         for service in (*(node.scheduler for node in self.nodes), *self.clients):
             if service.pid not in self.family.living and (now := time.monotonic()) >= service.start_at:
                 service.pid = self.family.spawn(service.argv, service.env, service.log, service.stdin)
-                service.started_at, service.start_at = now, now + _REST_BEFORE_RESTART
+                service.start_at = now + _REST_BEFORE_RESTART
 
     def wait_until(self, condition: Callable[[], object], seconds: float, pause: float = 0.05) -> bool:
         until = time.monotonic() + seconds
@@ -160,6 +162,14 @@ class Site:
         for service in services:
             service.start_at = float("inf")
             self.family.signal(service.pid, signal.SIGTERM)
+
+    def _url_through(self, proxy: Proxy, role: str) -> str:
+        """A role of its own tells a node's connections from the others'."""
+        parts = urlsplit(self.url)
+        with psycopg.connect(self.url) as db:
+            db.execute(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD '{parts.password}'")
+        hosts = f"127.0.0.1:{proxy.port},127.0.0.1:{parts.port}"
+        return parts._replace(netloc=f"{role}:{parts.password}@{hosts}").geturl()
 
     def _clock(self, name: str) -> Clock | None:
         clock = Clock(self.folder / f"{name}.clock") if self._fragile else None
