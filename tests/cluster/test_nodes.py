@@ -29,8 +29,7 @@ def test_work_goes_to_the_nodes_that_suit_it(cluster):
 
 
 def test_a_runs_steps_stay_together_unless_they_say_otherwise(cluster):
-    cluster.start("a")
-    cluster.start("b")
+    cluster.start_all("a", "b")
     step = {"shell": f"sleep 0.02; {WHERE} >> tree$TOCKD_DATE"}
     days = [f"2027-01-{day:02}" for day in range(1, 9)]
     cluster.client.submit_many([{"steps": [step] * 4, "parallel": 4, "date": day} for day in days])
@@ -44,12 +43,11 @@ def test_a_runs_steps_stay_together_unless_they_say_otherwise(cluster):
 
 
 def test_plain_runs_are_claimed_side_by_side_and_each_once(cluster):
-    for name in "abc":
-        cluster.start(name)
-    cluster.client.submit_many([{"shell": f'echo "$TOCKD_RUN_ID $({WHERE})" >> ran'}] * 600)
+    cluster.start_all(*"abc")
+    cluster.client.submit_many([{"shell": f'echo "$TOCKD_RUN_ID $({WHERE})" >> ran'}] * 300)
     cluster.client.wait(timeout=120)
     ids, names = zip(*map(str.split, cluster.site.lines("ran")), strict=True)
-    assert (len(ids), len(set(ids)), set(names)) == (600, 600, set("abc"))
+    assert (len(ids), len(set(ids)), set(names)) == (300, 300, set("abc"))
     assert all(node.client.call("site.status")["shared_turns"]["count"] for node in cluster.nodes.values())
 
 

@@ -8,7 +8,7 @@ import time
 from tockd.engine.site import Site
 from tockd.store import nodes
 from tockd.timing.instants import SECOND
-from tockd.wire.errors import Unreachable
+from tockd.wire.errors import Error, Unreachable
 
 log = logging.getLogger("tockd")
 
@@ -29,6 +29,9 @@ class Heartbeat:
         if self._site.database.url:
             self._thread.start()
             self._site.copier.start()
+        if self._site.keyring:
+            with contextlib.suppress(Error):  # the turn would wait for the key with the lock held; it reports a refusal
+                self._site.keyring.require()
 
     def stop(self) -> None:
         self._site.copier.finish()
