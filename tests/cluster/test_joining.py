@@ -5,7 +5,6 @@ import shutil
 import signal
 from datetime import date
 
-import psycopg
 import pytest
 from harness import eventually
 
@@ -21,6 +20,7 @@ def test_a_new_home_gets_the_key_or_a_clear_refusal(cluster):
     a = cluster.start("a")
     a.client.call("secret.set", {"name": "token", "value": "open-sesame"})
     b = cluster.start("b", silence=None)
+    site.client.call("node.list")
     key = (a.home / "key").read_bytes()
     assert [(home / "key").read_bytes() for home in (b.home, site.home)] == [key, key]
     assert (b.home / "key").stat().st_mode & 0o077 == 0
@@ -44,8 +44,6 @@ def test_a_new_home_gets_the_key_or_a_clear_refusal(cluster):
     assert '"a" is up' in stranger.tockd("node", "new-key", status=2).stderr
     for name in "ab":
         cluster.signal(name, signal.SIGTERM)
-    with psycopg.connect(site.url) as db:
-        db.execute("UPDATE tockd.site_key SET made_at = 0")
     with pytest.raises(tockd.Unreachable, match="no node is up to send it"):
         cluster.home("late").client.submit({"shell": "true"})
     assert not (site.folder / "late/key").exists()

@@ -97,10 +97,7 @@ class Keyring:
             f"{self._home.path} lacks the site's key, and no node is up to send it. Start a node that has it, or copy "
             f'the file "key" from the home that first used this database. {_IF_LOST}'
         )
-        # Whoever has just made the key may be a node that is still starting.
-        if not transact(
-            Access.READ, lambda db, now: now - made_at < _PATIENCE * SECOND or _nodes_heard_lately(db, now)
-        ):
+        if not transact(Access.READ, lambda db, now: _may_be_answered(db, now, made_at)):
             raise nobody
         private = rsa.generate_private_key(public_exponent=65537, key_size=2048)
         public = private.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
@@ -114,6 +111,11 @@ class Keyring:
         if _fingerprint(key) != fingerprint:
             raise nobody
         return key
+
+
+def _may_be_answered(db: Connection, now: int, made_at: int) -> bool:
+    """Whoever has just made the key may be the first node, which is still starting."""
+    return bool(_nodes_heard_lately(db, now)) or (now - made_at < _PATIENCE * SECOND and not nodes.every(db))
 
 
 def _nodes_heard_lately(db: Connection, now: int) -> list[str]:
