@@ -33,6 +33,10 @@ def test_it_names_what_jobs_lack_and_what_waits(site):
 
     found = faults(site, 1)
 
+    if site.url:  # there the settings are sealed too, so jobs cannot be checked
+        assert 'the key does not open the secrets "old"' in found
+        assert "lacks the site's key" in found
+        return
     for expected in (
         "is open to other accounts",
         "problem scheduler: no scheduler is running",
