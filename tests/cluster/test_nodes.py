@@ -68,6 +68,22 @@ def test_a_draining_node_finishes_its_runs_and_takes_no_others(cluster):
     assert "is up" in site.tockd("node", "forget", "a", status=2).stderr
 
 
+def test_a_silent_nodes_runs_keep_their_place_in_a_limited_queue_and_before_their_jobs_next_run(cluster):
+    client, site = cluster.client, cluster.site
+    cluster.start("a")
+    gated = {"shell": "echo >> began; until [ -e go ]; do sleep 0.02; done", "on_lost": "retry"}
+    client.call("queue.set", {"name": "single", "limit": 1})
+    client.apply({"name": "alone", "overlap": "wait", **gated})
+    runs = [client.submit(gated | {"queue": "single"}), client.trigger("alone")]
+    eventually(lambda: len(site.lines("began")) == 2)
+    cluster.start("b")
+    cluster.signal("a", signal.SIGSTOP)
+    assert eventually(lambda: cluster.events("node.silent"))[0]["stranded"] == 2
+    cluster.signal("a", signal.SIGCONT)
+    site.write("go", "")
+    assert [(run.wait(60).state, run.attempt) for run in runs] == [("succeeded", 1)] * 2
+
+
 def test_a_silent_nodes_runs_move_only_where_that_is_safe(cluster):
     client, site = cluster.client, cluster.site
     cluster.start("a", slots=4)

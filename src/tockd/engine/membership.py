@@ -10,7 +10,7 @@ from tockd.engine.transaction import Happening, Transaction
 from tockd.model.outcome import LOST, Verdict
 from tockd.model.run import Lot, Run
 from tockd.model.states import ABORTED, CANCELLED, RUNNING
-from tockd.store import claims, copies, nodes, runs
+from tockd.store import claims, copies, nodes, queues, runs
 from tockd.store.claims import Claim
 from tockd.store.nodes import Peer
 from tockd.timing.instants import SECOND
@@ -112,11 +112,17 @@ def _may_move(tx: Transaction, run: Run) -> bool:
     """A second attempt may run beside the first, which is safe only where nothing was meant to keep them apart."""
     if tx.definition(run.definition).node(run.path).settings.on_lost != "retry":
         return False
-    while not run.holding and (outer := run.parent_id or (run.driver_id and run.triggered_by)):
+    while not _keeps_others_out(tx, run) and (outer := run.parent_id or (run.driver_id and run.triggered_by)):
         if not (found := runs.find(tx.db, outer)):
             break
         run = found
-    return not run.holding
+    return not _keeps_others_out(tx, run)
+
+
+def _keeps_others_out(tx: Transaction, run: Run) -> bool:
+    if run.holding or (run.job_id and tx.definition(run.definition).job.overlap not in (None, "allow")):
+        return True
+    return bool(run.queue and queues.get(tx.db, run.queue).over(tx.site.settings.queue(run.queue)).limit)
 
 
 def _is_out_of_time(tx: Transaction, run: Run, margin: int) -> bool:
