@@ -38,7 +38,7 @@ async def month(visit: Visit) -> Response:
     if last < today:
         return visit.done("That month is over.", visit.url("forecast", **visit.asked("job")))
     seen = await _foreseen(visit, first, last, _by_day)
-    around = {"before": first - timedelta(1), "after": last + timedelta(1)}
+    around: dict[str, Any] = {"before": first - timedelta(1), "after": last + timedelta(1)}
     return await visit.render("forecast.html", first=first, weeks=weeks, today=today, seen=seen, **around)
 
 
@@ -49,7 +49,7 @@ async def day(visit: Visit) -> Response:
         return visit.done(to=visit.url("runs", date=shown, **visit.asked("job")))
     seen = await _foreseen(visit, shown, shown, _worst_first)
     runs = window_on(visit, seen["runs"] if seen else [], 100)
-    around = {"before": shown - timedelta(1), "after": shown + timedelta(1)}
+    around: dict[str, Any] = {"before": shown - timedelta(1), "after": shown + timedelta(1)}
     return await visit.render("forecast_day.html", day=shown, today=today, seen=seen, runs=runs, **around)
 
 
