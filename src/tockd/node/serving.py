@@ -19,6 +19,7 @@ from tockd.node.change_logs import keeping_logs
 from tockd.node.node import scheduler
 from tockd.node.own_log import OwnLog
 from tockd.node.reloading import Reloader
+from tockd.node.tidying import tidying
 from tockd.ops import logins
 from tockd.ops.dispatch import dispatch
 from tockd.ops.service import Service, identify
@@ -61,7 +62,11 @@ def serve_until_signalled(
             log.warning("%s", engine.warning)
         if engine.url:
             threading.Thread(target=_offer_login, args=(engine,), name="tockd-login", daemon=True).start()
-        with listening(Client(DirectTransport(Service(engine.site, engine))), engine.site), keeping_logs(engine.site):
+        with (
+            listening(Client(DirectTransport(Service(engine.site, engine))), engine.site),
+            keeping_logs(engine.site),
+            tidying(engine.site.database),
+        ):
             engine.run()
     reloader.start_again_if_asked()
     log.info("the scheduler has stopped")

@@ -1,6 +1,7 @@
 """Adds the console to the application, and does what every page needs around its handler."""
 
 import asyncio
+import gc
 import logging
 import pkgutil
 from http import HTTPStatus
@@ -73,6 +74,8 @@ class _Endpoint:
             return
         replies_by_status[response.status_code] += 1
         await response(scope, receive, send)
+        if response.media_type == "text/html":
+            gc.collect(1)  # a template's macros hold all that the page was made from, in cycles
 
 
 async def _no_page(request: Request, error: Exception) -> Response:
