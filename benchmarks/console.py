@@ -28,7 +28,7 @@ from tockd.store import runs
 from tockd.store.connection import Access
 from tockd.wire.home import Home
 
-SETTLING_SECONDS = 12
+SETTLING_SECONDS = 16
 LISTS = "/ /?hours=48 /runs /runs?state=failed /runs?name=nothing /runs?job=job-7 /jobs /jobs/job-7 /forecast /queues"
 LISTS += " /variables /messages /batches /nodes /audit /tokens"
 
