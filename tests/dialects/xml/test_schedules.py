@@ -3,7 +3,6 @@ import sqlite3
 
 import openpyxl
 import pytest
-from harness import eventually
 from mailbox_server import MailboxServer
 
 from tockd.dialects.foreign import load_any
@@ -134,7 +133,7 @@ def test_parts_results_and_forks(sqlite_site):
         site.write(f"{name}.xml", body)
         site.client.call("job.apply", {"jobs": [{"job": load_any([site.folder / f"{name}.xml"], print)[0].mapping}]})
         run = site.client.call("job.trigger", {"name": name})
-        site.client.wait()
+        site.client.run(run["id"]).wait()
         return site.lines("log"), site.client.call("run.show", {"id": run["id"]})["state"]
 
     site.serve()
@@ -155,7 +154,8 @@ def test_parts_results_and_forks(sqlite_site):
           <job name="closed"><prereq type="shell">test @WHO = nobody</prereq><init>echo never >> log</init></job>
           <job parallel="yes"><init>until [ -e b ]; do sleep 0.01; done; touch a</init></job>
           <job parallel="yes"><init>touch b</init></job>
-          <job><init>ls a b >> log</init><exit wait="no">until [ -e go ]; do sleep 0.01; done; touch gone</exit></job>
+          <job><init>ls a b >> log</init>
+            <exit wait="no">until [ -e go ]; do sleep 0.01; done; echo @WHO gone; exit 3</exit></job>
           <job name="broken"><init>false</init><exit>echo never >> log</exit>
             <guard name="say"><arg>guard</arg></guard></job>
           <exit>echo never >> log</exit>
@@ -166,7 +166,19 @@ def test_parts_results_and_forks(sqlite_site):
         "failed",
     )
     site.write("go", "")
-    eventually((site.folder / "gone").exists)
+    [left] = [run for run in site.client.call("run.list", {}) if run["name"].endswith(".exit")]
+    assert (site.client.run(left["id"]).wait().exit_code, site.tockd("logs", str(left["id"])).stdout) == (
+        3,
+        "all gone\n",
+    )
+
+    rows = "".join(f'<row N="{number}"/>' for number in range(5))
+    chunked = f"""<schedule><tag name="FEW">2</tag><job>
+        <forevery chunk="2" parallel="1" rowrule="RULE">{rows}</forevery>
+        <prereq>@N != '3'</prereq><init>echo @N >> log</init>
+    </job></schedule>"""
+    assert schedule("chunks", chunked.replace("RULE", "rows > @FEW | int and rows is odd")) == ([*"0124"], "succeeded")
+    assert schedule("chunks", chunked.replace("RULE", "rows &lt; 5")) == ([], "failed")
 
     tests = "".join(
         f'<job><prereq job="{job}" result="{result}"/><init>echo {job} {result} >> log</init></job>'
@@ -193,6 +205,13 @@ def test_parts_results_and_forks(sqlite_site):
         )
     shut = "<schedule><context><prereq>false</prereq></context><init>echo never >> log</init></schedule>"
     assert schedule("shut", shut) == ([], "skipped")
+    gates = '<prereq type="shell">true</prereq><prereq>true</prereq><prereq type="shell">false</prereq>'
+    later = f'<schedule>{gates}<init>echo never >> log</init><guard name="say"/></schedule>'
+    assert schedule("later", later) == ([], "skipped")
+    assert schedule("inner", f"<schedule><job>{gates}</job><exit>echo on >> log</exit></schedule>") == (
+        ["on"],
+        "succeeded",
+    )
     strict = '<schedule bypassed="false"><job><submit name="shut"/></job><job><prereq>0</prereq></job></schedule>'
     assert schedule("strict", strict) == ([], "failed")
 
@@ -202,7 +221,7 @@ def test_parts_results_and_forks(sqlite_site):
     [
         ('<job paralel="yes"/>', 'bad.xml:2: <job> does not support "paralel"; did you mean "parallel"?'),
         ('<job>\n<forevery intersect="FTP"/></job>', 'bad.xml:3: <forevery> does not support "intersect"'),
-        ('<job><forevery rowrule="rows > 2"/></job>', "bad.xml:2: rowrule wants one of 0, 0+, 0-1, 1, 1+"),
+        ('<job><forevery rowrule="many"/></job>', "bad.xml:2: steps[0].foreach.expect: wants a count such as"),
         ('<job type="sql"/>', 'bad.xml:2: the job has type="sql", but holds no action'),
         ('<job name="a"/>\n<job name="a"/>', 'bad.xml:3: steps[1].name: an earlier step is called "a" too'),
         ("<job>\n<prereq>date.is_monthend</prereq></job>", "bad.xml:3: steps[0].when: a date has no"),

@@ -20,9 +20,7 @@ def command_step(element: Element, where: Surroundings) -> Step:
     expect(element, ("wait", "parallel"), text=True)
     with faults_at(element):
         step = pass_tags(filled_text(element), where.tags)
-    if not flag(element, "wait", True):
-        step |= {"shell": f"{{\n{step['shell']}\n}} > /dev/null 2>&1 &", "leftovers": "keep"}
-    return step | {HERE: element}
+    return step | ({} if flag(element, "wait", True) else {"detach": True}) | {HERE: element}
 
 
 def sql_step(element: Element, converter: Element | None, where: Surroundings) -> Step:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from tockd.dialects.schedule_xml.actions import command_step, script_step, sql_step, submit_step
-from tockd.dialects.schedule_xml.prereqs import any_has_failed, fewest, gate_of
+from tockd.dialects.schedule_xml.prereqs import any_has_failed, expression_of, fewest, gate_of
 from tockd.dialects.schedule_xml.steps import HERE, Step, around, in_order, nothing
-from tockd.dialects.schedule_xml.surroundings import Report, Surroundings
+from tockd.dialects.schedule_xml.surroundings import Report, Surroundings, faults_at
 from tockd.dialects.schedule_xml.tags import Rows
 from tockd.dialects.xml_shapes import choice, count, every, expect, flag, only, required, text_of
 from tockd.dialects.xml_text import Element, read_xml
@@ -17,7 +17,6 @@ MAX_NESTED_JOBS = 20
 PARTS = ("tag", "prereq", "init", "job", "include", "exit", "guard")
 
 _ACTIONS = {"sql": "sql", "script": "script", "submit": "schedule"}
-_ROW_RULES = ("0", "0+", "0-1", "1", "1+")
 _ROWS_AT_ONCE = 8
 
 
@@ -57,6 +56,7 @@ def gated(step: Step, gates: list[Step], name: str, otherwise_fail: bool) -> tup
         inner, step = step, around(gate | ({"otherwise": "fail"} if otherwise_fail else {}), step, f"{name}.{number}")
         if "when" in inner:
             inner_names.append(f"{name}.{number}")
+            step["steps"][0].setdefault("otherwise", "skip_group")
     return step, inner_names
 
 
@@ -110,7 +110,10 @@ def _job(element: Element, unnamed: str, where: Surroundings, chain: tuple[Eleme
     fails = not schedule.bypassed_is_success
     step = parts_of(job, name, inside, (*chain, job))
     if loop:
-        step = around(loop, gated(step, for_each_row, f"{name}.row", fails)[0], f"{name}.row")
+        step = gated(step, for_each_row, f"{name}.row", fails)[0]
+        if "chunk" in loop["foreach"]:
+            step = around({"foreach": {"from": "chunk"}}, step, f"{name}.row")
+        step = around(loop, step, f"{name}.chunk" if "chunk" in loop["foreach"] else f"{name}.row")
     step, inner_names = gated(step, once, name, fails)
     schedule.gated_steps[name] = [name, *inner_names] if once else []
     step |= {"name": name, HERE: job} | ({"description": job.get("description")} if job.get("description") else {})
@@ -129,7 +132,7 @@ def _included(include: Element, where: Surroundings, chain: tuple[Element, ...])
 
 
 def _loop(iterator: Element, where: Surroundings) -> tuple[Step, Surroundings]:
-    expect(iterator, ("rowrule", "parallel"), ("row", "sql"))
+    expect(iterator, ("rowrule", "parallel", "chunk"), ("row", "sql"))
     source: dict[str, Any] = {HERE: iterator}
     if (sql := only(iterator, "sql")) is None:
         rows = Rows([_cells(row) for row in iterator])
@@ -140,10 +143,13 @@ def _loop(iterator: Element, where: Surroundings) -> tuple[Step, Surroundings]:
         expect(sql, ("db", "file"), text=True)
         source |= where.query(sql)
         rows = Rows(query=source["query"])
-    if (rule := choice(iterator, "rowrule", _ROW_RULES, "0+")) != "0+":
-        source["expect"] = rule
+    if (rule := iterator.get("rowrule", "0+").strip()) != "0+":
+        with faults_at(iterator):
+            source["expect"] = expression_of(rule, where)
+    if chunk := count(iterator, "chunk"):
+        source["chunk"] = chunk
     is_number = iterator.get("parallel", "").strip().isdigit()
-    parallel = count(iterator, "parallel") if is_number else flag(iterator, "parallel", False) and _ROWS_AT_ONCE
+    parallel = count(iterator, "parallel") if is_number else flag(iterator, "parallel", bool(chunk)) and _ROWS_AT_ONCE
     loop = {"foreach": source} | ({"parallel": parallel} if parallel else {})
     return loop, replace(where, tags=where.tags.in_loop(rows))
 

@@ -25,7 +25,7 @@ def gate_of(prereq: Element, where: Surroundings) -> Step:
             gate = command | {"when": {"shell": command["shell"]}}
             del gate["shell"]
         else:
-            gate = {"when": where.query(prereq) if kind == "sql" else _expression(filled_text(prereq), where)}
+            gate = {"when": where.query(prereq) if kind == "sql" else expression_of(filled_text(prereq), where)}
     return gate | {f"{HERE}when": prereq}
 
 
@@ -59,7 +59,7 @@ def _result_is(prereq: Element, where: Surroundings) -> str:
     return " or ".join([succeeded, *bypassed]) if where.schedule.bypassed_is_success else succeeded
 
 
-def _expression(text: str, where: Surroundings) -> str:
+def expression_of(text: str, where: Surroundings) -> str:
     parts = []
     for index, part in enumerate(_STRING.split(text)):
         if index % 2 and next(where.tags.uses(part), None):

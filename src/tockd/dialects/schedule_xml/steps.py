@@ -20,7 +20,7 @@ def nothing() -> Step:
 def around(outer: Step, inner: Step, inner_name: str) -> Step:
     """One step with the keys of both if that means the same, and else a group."""
     would_change = {
-        "foreach": ("foreach", "when", "on_failure"),
+        "foreach": ("foreach", "when", "on_failure", "detach"),
         "when": ("foreach", "when"),
         "otherwise": ("on_failure",),  # a bypassed job does not run its guard
     }
