@@ -9,7 +9,10 @@ from harness import eventually
 from mailbox_server import MailboxServer
 
 from tockd import Invalid
+from tockd.dialects.foreign import load_any
 from tockd.dialects.ubq.schedulers import translate
+from tockd.dialects.ubq.tasks import Task
+from tockd.model.hooks import HOOK_QUEUE
 
 RUN, RUN_ASYNC = "executeSchedulerTask", "executeSchedulerTask?async=true"
 CHORES = """
@@ -27,13 +30,27 @@ CHORES = """
 """
 
 
+def store_chores(ubq):
+    """An entry that is switched off still says where its module is."""
+    ubq.site.write("app/chores.py", CHORES)
+    entry = {
+        "name": "off",
+        "cron": "0 0 3 * * *",
+        "module": "chores",
+        "singleton": False,
+        "schedulingCondition": "false",
+    }
+    path = ubq.site.write("app/_schedulers.json", json.dumps([entry | {"runAs": "an-admin"}]))
+    ubq.site.client.call("job.apply", {"jobs": [{"job": load_any([path], print)[0].mapping}]})
+
+
 def statistics(ubq, name, *conditions):
     fields = "resultError logText resultErrorMsg appName"
     return ubq.rows(fields, ("schedulerName", "equal", name), *conditions, entity="ubq_runstat")
 
 
 def test_a_task_runs_and_leaves_its_statistics(ubq):
-    ubq.site.write("chores.py", CHORES)
+    store_chores(ubq)
     reply = ubq.ok(RUN, schedulerName="sweep", module="chores", logSuccessful=True)
     assert (reply["resultError"], reply["logText"]) == (0, "swept 3")
     assert ubq.site.client.run(reply["ID"]).owner == "an-admin"
@@ -49,17 +66,20 @@ def test_a_task_runs_and_leaves_its_statistics(ubq):
 
 
 def test_a_singleton_is_dropped_while_its_namesake_runs(ubq):
-    ubq.site.write("chores.py", CHORES)
+    store_chores(ubq)
     task = {"schedulerName": "slow {{ 7*7 }}", "command": "chores.linger", "logSuccessful": True}
     with ThreadPoolExecutor(4) as pool:
         replies = list(pool.map(lambda _: ubq.post(RUN_ASYNC, task), range(4)))
     assert {reply.status_code for reply in replies} == {202}
     racers = [ubq.site.client.run(reply.json()["ID"]) for reply in replies if reply.json()["result"]]
-    eventually(lambda: sorted(run.state for run in racers) == ["aborted"] * (len(racers) - 1) + ["running"])
+    eventually(lambda: sorted(run.state for run in racers) == ["running"] + ["skipped"] * (len(racers) - 1))
     assert "already running" in ubq.ok(RUN, **task)["warning"]
+    stored = Task(module="chores").job(task["schedulerName"]) | {"hooks": [{"on": "failed", "shell": "true"}]}
+    dropped = ubq.site.client.submit(stored).wait()  # as a stored entry's run would meet it
+    assert (dropped.state, dropped.reason, ubq.site.client.count(queue=HOOK_QUEUE)) == ("skipped", "blocked", 0)
     beside = ubq.site.client.run(ubq.ok(RUN_ASYNC, **task, singleton=False)["ID"])
     eventually(lambda: beside.state == "running")
-    ubq.site.write("go", "")
+    ubq.site.write("app/go", "")
     ubq.site.client.wait([*racers, beside])
     assert [row[0] for row in statistics(ubq, task["schedulerName"])] == [0, 0]
 

@@ -6,7 +6,8 @@ import re
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from tockd.dialects.ubq.entities import Attribute, Condition, Entity, has, is_set
+from tockd.dialects.calling import Condition, has, is_like
+from tockd.dialects.ubq.entities import Attribute, Entity, is_set
 from tockd.model.fields import Shape, Text
 from tockd.model.selection import MAX_CONDITIONS
 from tockd.model.states import SUCCEEDED
@@ -52,7 +53,7 @@ def searchable(entity: Entity, expression: str) -> Attribute:
 
 def has_a_value(attribute: Attribute) -> Condition:
     states = list(attribute.only_in_states)
-    return has("state", states, "in") if states else is_set(attribute.field)
+    return has("state", "in", states) if states else is_set(attribute.field)
 
 
 def condition_for(entity: Entity, where: Where) -> Condition:
@@ -73,14 +74,13 @@ def _test(attribute: Attribute, condition: str, operand: Any) -> Condition:
     if condition in ("like", "startWith"):
         if attribute.kind != "text":
             raise ValueError(f'"{condition}" is only for text')
-        text = re.sub(r"[\\%_]", r"\\\g<0>", _typed(attribute, operand))
-        return has(attribute.field, f"%{text}%" if condition == "like" else f"{text}%", "like")
+        return is_like(attribute.field, _typed(attribute, operand), "%{}%" if condition == "like" else "{}%")
     if condition != "in":
         return _comparison(attribute, _SIGNS[condition], operand)
     several = operand if isinstance(operand, list) else [operand]
     if attribute.kind in ("date", "outcome"):
         return {"any": [_comparison(attribute, "=", one) for one in several[: MAX_CONDITIONS + 1]]}
-    return has(attribute.field, [_typed(attribute, one) for one in several], "in")
+    return has(attribute.field, "in", [_typed(attribute, one) for one in several])
 
 
 def _comparison(attribute: Attribute, sign: str, operand: Any) -> Condition:
@@ -88,12 +88,12 @@ def _comparison(attribute: Attribute, sign: str, operand: Any) -> Condition:
         seconds = parse_date(operand)
         low, high = math.ceil(seconds) * SECOND, (math.floor(seconds) + 1) * SECOND
         bounds = {">": [(">=", high)], ">=": [(">=", low)], "<": [("<", low)], "<=": [("<", high)]}
-        return {"all": [has(attribute.field, at, op) for op, at in bounds.get(sign, [(">=", low), ("<", high)])]}
+        return {"all": [has(attribute.field, op, at) for op, at in bounds.get(sign, [(">=", low), ("<", high)])]}
     value = _typed(attribute, operand)
     if attribute.kind == "outcome":
-        outcomes = (has("state", SUCCEEDED), {"not": has("state", SUCCEEDED)})
+        outcomes = (has("state", "=", SUCCEEDED), {"not": has("state", "=", SUCCEEDED)})
         return {"any": [outcome for number, outcome in enumerate(outcomes) if _TESTS[sign](number, value)]}
-    return has(attribute.field, value, sign)
+    return has(attribute.field, sign, value)
 
 
 def _typed(attribute: Attribute, value: Any) -> Any:

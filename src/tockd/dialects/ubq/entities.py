@@ -1,26 +1,19 @@
 """The three entities: which runs or jobs each one lists, and where each attribute is found."""
 
 import json
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
+from tockd.dialects.calling import Condition, has
 from tockd.dialects.ubq.tasks import QUEUE
 from tockd.model.states import ABORTED, CANCELLED, FAILED, SKIPPED, SUCCEEDED
 from tockd.timing.instants import SECOND
 
-Call = Callable[[str, Any], Any]
-Condition = dict[str, Any]
-
 _LONGEST_ERROR = 2000
 
 
-def has(field: str, value: Any, op: str = "=") -> Condition:
-    return {"field": field, "op": op, "value": value}
-
-
 def is_set(field: str) -> Condition:
-    return {"not": has(field, None)}
+    return {"not": has(field, "=", None)}
 
 
 class Attribute(NamedTuple):
@@ -68,7 +61,7 @@ class Entity(NamedTuple):
 MESSAGES = Entity(
     "ubq_messages",
     "run.select",
-    has("kind", "message"),
+    has("kind", "=", "message"),
     {
         "ID": Attribute("id", "number"),
         "queueCode": Attribute("queue", "text"),
@@ -85,13 +78,12 @@ MESSAGES = Entity(
     },
 )
 
-WAS_DROPPED = "wait_timeout"  # the reason of a singleton's run that met the lock
-_WENT_WRONG = {"all": [has("state", [FAILED, ABORTED, CANCELLED], "in"), {"not": has("reason", WAS_DROPPED)}]}
-_IS_LOGGED = has("meta", '%"logSuccessful":1%', "like")  # much quicker than parsing every run's JSON
+_WENT_WRONG = has("state", "in", [FAILED, ABORTED, CANCELLED])
+_IS_LOGGED = has("meta", "like", '%"logSuccessful":1%')  # much quicker than parsing every run's JSON
 RUN_STATISTICS = Entity(
     "ubq_runstat",
     "run.select",
-    {"any": [_WENT_WRONG, {"all": [has("state", SUCCEEDED), _IS_LOGGED]}]},
+    {"any": [_WENT_WRONG, {"all": [has("state", "=", SUCCEEDED), _IS_LOGGED]}]},
     {
         "ID": Attribute("id", "number"),
         "appName": Attribute("node", "text"),

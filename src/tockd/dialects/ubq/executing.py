@@ -1,12 +1,14 @@
 """`executeSchedulerTask`: one run of a task, now."""
 
-import os
+import contextlib
 from typing import Any
 
-from tockd.dialects.ubq.entities import RUN_STATISTICS, WAS_DROPPED, Call, has
+from tockd.dialects.calling import Call, has
+from tockd.dialects.ubq.entities import RUN_STATISTICS, SCHEDULERS
 from tockd.dialects.ubq.tasks import DEFAULT_USER, QUEUE, Task, TaskName
 from tockd.model.identity import RANK, Identity
-from tockd.model.states import RUNNING, WAITING
+from tockd.model.selection import MAX_ROWS
+from tockd.model.states import RUNNING, SKIPPED, WAITING
 from tockd.wire.errors import Forbidden, NotFound
 
 _OUTCOME = ("resultError", "resultErrorMsg", "logText")
@@ -26,13 +28,13 @@ def start(call: Call, caller: Identity, request: Execution) -> dict[str, Any]:
     job = request.job(name) | {"meta": {"ubq": {"logSuccessful": int(bool(request.logSuccessful))}}}
     if request.is_singleton and _is_under_way(call, name):  # in a race, the job's lock decides
         return _dropped(name)
-    spans = call("run.submit", {"entries": [{"job": job | {"dir": _folder(call, name)}}]})
+    spans = call("run.submit", {"entries": [{"job": job | {"dir": _folder(call, caller, request)}}]})
     return {"result": True, "ID": spans[0][0]}
 
 
 def outcome(call: Call, run_id: int) -> dict[str, Any]:
     run = call("run.show", {"id": run_id})
-    if run["reason"] == WAS_DROPPED:
+    if run["state"] == SKIPPED:
         return _dropped(run["name"])
     return {"result": True, "ID": run_id} | {key: RUN_STATISTICS.attributes[key].value_in(run) for key in _OUTCOME}
 
@@ -42,13 +44,21 @@ def _dropped(name: str) -> dict[str, Any]:
 
 
 def _is_under_way(call: Call, name: str) -> bool:
-    where = {"all": [has("state", [WAITING, RUNNING], "in"), has("name", name)]}
+    where = {"all": [has("state", "in", [WAITING, RUNNING]), has("name", "=", name)]}
     return bool(call("run.select", {"queue": QUEUE, "where": where, "limit": 0})["total"])
 
 
-def _folder(call: Call, name: str) -> str:
-    """That of the stored entry with this name, or else the scheduler's own, as ubq's is its application's."""
-    try:
-        return str(call("job.show", {"name": name})["definition"].get("dir") or os.getcwd())
-    except NotFound:
-        return os.getcwd()
+def _folder(call: Call, caller: Identity, request: Execution) -> str | None:
+    """That of the stored entry with this name, or else of the caller's own first entry with the same module."""
+    owned = {"all": [has("owner", "=", caller.name), SCHEDULERS.where]}
+    entries = call("job.select", {"where": owned, "fields": ["name", "meta"], "limit": MAX_ROWS})["rows"]
+    tasks = {name: Task(command=meta["ubq"].get("command"), module=meta["ubq"].get("module")) for name, meta in entries}
+    module = request.function.partition(":")[0]
+    for name in (
+        request.schedulerName,
+        *(name for name, task in tasks.items() if task.function.startswith(f"{module}:")),
+    ):
+        with contextlib.suppress(NotFound):
+            folder: str | None = call("job.show", {"name": name})["definition"].get("dir")
+            return folder
+    return None

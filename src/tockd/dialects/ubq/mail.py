@@ -8,7 +8,8 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
 from tockd.actions.mail.addresses import parse_mailboxes
 from tockd.actions.mail.headers import one_line
-from tockd.dialects.ubq.entities import Call, as_text, has
+from tockd.dialects.calling import Call, has
+from tockd.dialects.ubq.entities import as_text
 from tockd.model.actions import Several
 from tockd.model.fields import Name, Shape, Text
 from tockd.model.problems import validate
@@ -85,7 +86,7 @@ def parse_mail(command: str | None) -> Mail:
 
 def store_sender(call: Call) -> None:
     """Unless some job, paused or not, already consumes the queue."""
-    if call("job.select", {"where": has("name", JOB["name"])})["rows"]:  # the usual case, cheaply
+    if call("job.select", {"where": has("name", "=", JOB["name"])})["rows"]:  # the usual case, cheaply
         return
     if not any(job["consume"] == QUEUE for job in call("job.list", {})):
         call("job.apply", {"jobs": [{"job": JOB}]})

@@ -5,9 +5,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from tockd.dialects.calling import Call
 from tockd.dialects.ubq import mail
 from tockd.dialects.ubq.conditions import parse_date
-from tockd.dialects.ubq.entities import MESSAGES, Call, as_text
+from tockd.dialects.ubq.entities import MESSAGES, as_text
 from tockd.dialects.ubq.selecting import FieldList, Query, fields_of, result_data, select
 from tockd.model.fields import Name, Priority, RunId, Shape
 from tockd.model.messages import Command

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from tockd.dialects.calling import Call, Condition, has
 from tockd.dialects.ubq.conditions import Where, attribute_named, condition_for, has_a_value, searchable
-from tockd.dialects.ubq.entities import MESSAGES, Attribute, Call, Condition, Entity, has
+from tockd.dialects.ubq.entities import MESSAGES, Attribute, Entity
 from tockd.model.fields import RunId, Shape, Text
 from tockd.model.selection import MAX_ROWS
 from tockd.model.states import SUCCEEDED
@@ -83,7 +84,7 @@ def result_data(fields: list[str], data: list[list[Any]]) -> dict[str, Any]:
 
 
 def _scope(entity: Entity, query: Query) -> dict[str, Any]:
-    conditions: list[Condition] = [] if query.ID is None else [has(entity.attributes["ID"].field, query.ID)]
+    conditions: list[Condition] = [] if query.ID is None else [has(entity.attributes["ID"].field, "=", query.ID)]
     for name, where in query.whereList.items():
         with at("whereList", name):
             conditions.append(condition_for(entity, where))
@@ -102,7 +103,7 @@ def _order(entity: Entity, order_list: list[Order]) -> list[dict[str, Any]]:
         if attribute.only_in_states:
             keys.append(way | {"holds": has_a_value(attribute)})
         if attribute.kind == "outcome":
-            keys.append(way | {"holds": {"not": has("state", SUCCEEDED)}})
+            keys.append(way | {"holds": {"not": has("state", "=", SUCCEEDED)}})
         else:
             keys.append(way | {"field": attribute.field, "numeric": attribute.kind in ("number", "flag")})
     return keys

@@ -45,7 +45,7 @@ class Task(Shape):
     def job(self, name: str) -> dict[str, Any]:
         job = {"name": name, "python": self.function, "queue": QUEUE}
         # The lock keeps a stored job's runs apart from those of `executeSchedulerTask` under the same name.
-        return job | {"lock": f"ubq:{name}", "wait_timeout": "1ms", "literal": True} if self.is_singleton else job
+        return job | {"lock": f"ubq:{name}", "on_blocked": "skip", "literal": True} if self.is_singleton else job
 
 
 def _is_dotted(text: str) -> bool:
