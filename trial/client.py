@@ -75,7 +75,7 @@ def cancel(run: Any) -> None:
     note("cancel", run.id)
     for _ in range(_MOST_TRIES):
         with contextlib.suppress(tockd.Unreachable):
-            with contextlib.suppress(tockd.Conflict):  # it has ended
+            with contextlib.suppress(tockd.Conflict, tockd.NotFound):  # it has ended, or been pruned too
                 run.cancel()
             return
         time.sleep(0.1)
@@ -83,7 +83,7 @@ def cancel(run: Any) -> None:
 
 def consume(client: tockd.Client, parent: int) -> None:
     while os.getppid() == parent:
-        with contextlib.suppress(tockd.Unreachable, tockd.Conflict):
+        with contextlib.suppress(tockd.Unreachable, tockd.Conflict, tockd.NotFound):
             for message in client.consume("messages", lease="3s", wait=5, prefetch=3):
                 note("leased", message.id, message.attempt)
                 if (message.id + message.attempt) % 10:

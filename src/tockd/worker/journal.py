@@ -42,28 +42,32 @@ class Journal:
         append_lines(self.descriptor, b'{"begin":"%s","version":%d}\n' % (self._token.encode(), VERSION))
 
     def process(self, pid: int, ticks: int, pipe: int) -> None:
-        append_lines(self.descriptor, b'{"process":[%d,%d,%d]}\n' % (pid, ticks, pipe))
+        self._mention(b'{"process":[%d,%d,%d]}\n' % (pid, ticks, pipe))
 
     def write(self, *records: Any) -> None:
         append_lines(self.descriptor, b"".join(map(frame, records)))
 
     def end(self, outcome: list[Any] | None, retiring: bool) -> None:
-        if self._copy_notes():
+        if said := self._said():
+            append_lines(self.descriptor, said)
             self._notebook.empty()
         end = b'{"end":true,"retiring":%s}\n' % (b"true" if retiring else b"false")
         append_lines(self.descriptor, frame(outcome) + end if outcome else end)
 
     def hold(self, run_id: int, since: int) -> None:
-        self._copy_notes()
-        self.write({"holding": run_id, "since": since})
+        self._mention(self._said() + frame({"holding": run_id, "since": since}))
 
     def outcomes(self) -> dict[int, list[Any]]:
         return Account(self.descriptor, self._claim_offset, self._token).outcomes
 
-    def _copy_notes(self) -> bool:
-        if (said := self._notebook.said(self._order["ids"], self._order["masker"])) is not None:
-            self.write({"said": said})
-        return said is not None
+    def _mention(self, lines: bytes) -> None:
+        """For what can be done without. A job is at work, and its timeout must not wait for room on the disk."""
+        with contextlib.suppress(OSError):
+            os.write(self.descriptor, b"\n" + lines)
+
+    def _said(self) -> bytes:
+        said = self._notebook.said(self._order["ids"], self._order["masker"])
+        return b"" if said is None else frame({"said": said})
 
 
 class Account:
