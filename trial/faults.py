@@ -16,6 +16,7 @@ from trial.machine import Member
 from trial.site import Node, Site
 
 _LONGEST_AMBUSH = 3.0
+_LONGEST_WAIT_FOR_TARGET = 1.5
 
 
 class Faults:
@@ -23,6 +24,7 @@ class Faults:
         self.counts: Counter[str] = Counter()
         self.killed: list[int] = []  # workers and callers: only their runs may be lost
         self._site, self._chance, self._silence = site, random.Random(f"faults {seed}"), silence
+        self._order, self._chosen, self._chosen_until = random.Random(f"order {seed}"), self.kill_worker, 0.0
         self._cures: dict[object, tuple[Callable[[], bool], Callable[[], object]]] = {}  # when, and how
         self._weights: dict[Callable[[Node], bool], float] = {
             self.kill_scheduler: 8,
@@ -48,10 +50,15 @@ class Faults:
                 self._weights[self.step_postgres_clock] = 5
 
     def inject(self) -> str | None:
-        fault = self._chance.choices(list(self._weights), list(self._weights.values()))[0]
-        if not fault(node := self._chance.choice(self._site.nodes)):
+        """A fault waits a while for something to hit, or those that always can would crowd out the rest."""
+        if time.monotonic() > self._chosen_until:
+            self._chosen = self._order.choices(list(self._weights), list(self._weights.values()))[0]
+            self._chosen_until = time.monotonic() + _LONGEST_WAIT_FOR_TARGET
+        if not (fault := self._chosen)(node := self._chance.choice(self._site.nodes)):
             return None
-        self.counts[fault.__name__] += 1
+        self._chosen_until = 0
+        if fault not in (self.cut_at_commit, self.stall_at_commit):
+            self.counts[fault.__name__] += 1
         return f"{fault.__name__} {node.name}"
 
     def cure(self, everything: bool = False) -> None:
@@ -136,7 +143,7 @@ class Faults:
         until = time.monotonic() + stall + _LONGEST_AMBUSH
         self._cures[proxy] = lambda: proxy.has_struck.is_set() or time.monotonic() > until, withdraw
         self.cut_connections(node)
-        return False
+        return True
 
     def stall_at_commit(self, node: Node) -> bool:
         return self.cut_at_commit(node, self._a_while(), "stall_at_commit")

@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
         _describe(evidence, record, faults, time.monotonic() - began)
         is_kept = verdict(evidence, record)
         if not was_whole:
-            print(f"The trial was cut short: no request was taken for {options.patience:g} seconds.")
+            print(f"The trial was cut short: work stood still for {options.patience:g} seconds.")
         if options.keep:
             (options.keep / "record.json").write_text(json.dumps(tables))
     return 0 if is_kept and was_whole else 1
@@ -65,24 +65,27 @@ def verdict(evidence: Evidence, record: Record) -> bool:
 
 def _storm(site: Site, faults: Faults, options: argparse.Namespace) -> bool:
     """Faults keep pace with the runs that have been accepted, until there have been enough of both."""
-    requests, accepted, told = load.requests(options.seed), 0, 0
+    requests, accepted, told, has_begun = load.requests(options.seed), 0, 0, False
     moved_at = fault_at = time.monotonic()
     with site.evidence.open("rb") as evidence, site.evidence.open("ab", buffering=0) as diary:
         while (injected := faults.counts.total()) < options.faults or accepted < options.runs:
             site.keep_up()
             faults.cure()
             now = time.monotonic()
-            if news := sum(line.count(b" ") - 1 for line in evidence.readlines() if line.startswith(b"accepted ")):
+            lines = evidence.readlines()
+            has_begun = has_begun or any(line.startswith(b"end ") for line in lines)
+            if news := sum(line.count(b" ") - 1 for line in lines if line.startswith(b"accepted ")):
                 accepted, moved_at = accepted + news, now
-            if now - moved_at > options.patience:
+            if now - moved_at > options.patience or (not has_begun and now - fault_at > options.patience):
                 return False
             for _ in range(_MOST_REQUESTS_WAITING - site.requests_waiting):
                 # Runs that got far ahead would meet no fault.
                 if accepted * options.faults <= (injected + 10) * options.runs or now - moved_at > 1:
                     site.send(next(requests))
             is_due = injected < options.faults and injected * options.runs < accepted * options.faults
-            if is_due and now >= fault_at and (fault := faults.inject()):
-                diary.write(f"fault {fault}\n".encode())
+            if is_due and has_begun and now >= fault_at:
+                if fault := faults.inject():
+                    diary.write(f"fault {fault}\n".encode())
                 fault_at = time.monotonic() + _LEAST_BETWEEN_FAULTS
             if injected // 100 > told:
                 told = injected // 100

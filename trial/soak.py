@@ -15,7 +15,7 @@ _SAMPLES = 120
 _SAMPLES_FOR_LINE = 6
 _MOST_GROWTH = 0.05
 _MB = 2**20
-_COUNTS = ("SELECT coalesce(sum(runs), 0) FROM endings", "SELECT count(*) FROM receipts")
+_COUNTS = ("SELECT coalesce(max(id), 0) FROM runs", "SELECT count(*) FROM receipts")
 _COLUMNS = ("scheduler MB", "descriptors", "workers MB", "descriptors", "database MB", "files")
 
 
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
             [],
             time.monotonic(),
         )
-        print(*(f"{title:>13}" for title in ("seconds", "runs ended", "receipts", *_COLUMNS)))
+        print(*(f"{title:>13}" for title in ("seconds", "last run id", "receipts", *_COLUMNS)))
         for number in range(1, _SAMPLES + 1):
             while time.monotonic() < began + options.seconds * number / _SAMPLES:
                 site.keep_up()
@@ -41,8 +41,8 @@ def run(options: argparse.Namespace) -> int:
                 time.sleep(0.02)
             samples.append(_sample(site))
             if number % _SAMPLES_FOR_LINE == 0:
-                [(ended,)], [(receipts,)] = site.read(*_COUNTS)
-                counts = (f"{count:13,.0f}" for count in (time.monotonic() - began, ended, receipts))
+                [(last_id,)], [(receipts,)] = site.read(*_COUNTS)
+                counts = (f"{count:13,.0f}" for count in (time.monotonic() - began, last_id, receipts))
                 print(*counts, *(f"{value:13,.1f}" for value in samples[-1]), flush=True)
         if pids != [one.pid for one in services]:
             logs = dict.fromkeys(one.log for one in services)
