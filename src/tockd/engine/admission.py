@@ -36,8 +36,8 @@ def unmet_needs(tx: Transaction, run: Run, definition: Definition, node: Node) -
     if batch and not is_at_work(tx, batch) and (batch.state == DRAFT or not is_forced):
         yield Need(BATCH, batch.state, batch.id)
     if run.job_id and run.attempt == run.resumed_at_attempt and not (is_forced or run.holding):
-        overlap = definition.job.overlap or ("wait" if run.scheduled_at else "allow")
-        if overlap != "allow" and (other := runs.in_the_way_of(tx.db, run)) and _can_go_first(tx, other, run):
+        other = runs.in_the_way_of(tx.db, run) if must_not_overlap(run, definition) else None
+        if other and _can_go_first(tx, other, run):
             yield Need(OVERLAP, str(run.job), other)
         for leader in definition.job.after if not run.attempt else ():
             if is_job_hidden(tx, run.owner, leader):
@@ -60,6 +60,10 @@ def _can_go_first(tx: Transaction, other_id: int, run: Run) -> bool:
         return True
     batch = batches.find(tx.db, other.batch_id or 0)
     return not batch or is_at_work(tx, batch)
+
+
+def must_not_overlap(run: Run, definition: Definition) -> bool:
+    return (definition.job.overlap or ("wait" if run.scheduled_at else "allow")) != "allow"
 
 
 def blocker_for(tx: Transaction, node: Node, need: Need, queue: str) -> str:

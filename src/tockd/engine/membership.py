@@ -3,6 +3,7 @@
 import logging
 
 from tockd import __version__
+from tockd.engine.admission import must_not_overlap
 from tockd.engine.claiming import mark_running
 from tockd.engine.ending import end_attempt
 from tockd.engine.spooling import expect_log
@@ -120,7 +121,7 @@ def _may_move(tx: Transaction, run: Run) -> bool:
 
 
 def _keeps_others_out(tx: Transaction, run: Run) -> bool:
-    if run.holding or (run.job_id and tx.definition(run.definition).job.overlap not in (None, "allow")):
+    if run.holding or (run.job_id and must_not_overlap(run, tx.definition(run.definition))):
         return True
     return bool(run.queue and queues.get(tx.db, run.queue).over(tx.site.settings.queue(run.queue)).limit)
 

@@ -55,15 +55,14 @@ class Database:
     def listen(self) -> "Announcements | None":
         if not self.url or self._is_pooled:
             return None
-        from tockd.store.poolers import is_pooled
         from tockd.store.postgres import Announcements
 
         try:
-            # A pooler would leave the LISTEN on a connection that it lends to others, where no one reads the notices.
-            self._is_pooled = is_pooled(self.url)
-            return None if self._is_pooled else Announcements(self.url)
+            announcements = Announcements.unless_pooled(self.url)
         except self.faults as error:
             raise unreachable(error) from error
+        self._is_pooled = announcements is None
+        return announcements
 
     def close(self) -> None:
         while self._idle:

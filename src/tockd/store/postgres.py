@@ -68,6 +68,11 @@ def _connect(url: str) -> psycopg.Connection[Row]:
     return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
 
 
+def _is_pooled(db: psycopg.Connection[Row]) -> bool:
+    """A pooler, such as PgBouncer, greets each client with a process id of its own invention."""
+    return db.execute("SELECT pg_backend_pid()").fetchone() != (db.info.backend_pid,)
+
+
 class PostgresConnection(Connection):
     faults = psycopg.Error
     appends_take_the_lock = False
@@ -77,8 +82,7 @@ class PostgresConnection(Connection):
         self._db = _connect(url)
         self._pipeline = Pipeline(self._db)
         self._planned_at = time.monotonic()
-        # A pooler makes up the process id that it gives its client.
-        self._has_session = self.value("SELECT pg_backend_pid()") == self._db.info.backend_pid
+        self._has_session = not _is_pooled(self._db)
         if self._has_session:
             self._ask(_APPLY_SETTINGS.format(local="false"))
             self._pipeline.may_prepare = True
@@ -214,10 +218,18 @@ class PostgresConnection(Connection):
 class Announcements:
     """Hears `announce` from other processes."""
 
-    def __init__(self, url: str) -> None:
-        self._db = _connect(url)
+    def __init__(self, db: psycopg.Connection[Row]) -> None:
+        self._db = db
         self._db.execute(f"LISTEN {_CHANNEL}")
         self.descriptor = self._db.fileno()
+
+    @classmethod
+    def unless_pooled(cls, url: str) -> "Announcements | None":
+        """Through a pooler, LISTEN would stay in a session that then serves others."""
+        if not _is_pooled(db := _connect(url)):
+            return cls(db)
+        db.close()
+        return None
 
     def consume(self, own_name: str) -> set[str] | None:
         """The `News` that others have sent. None when the connection is gone."""

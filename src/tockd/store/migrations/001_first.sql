@@ -31,6 +31,7 @@ CREATE TABLE jobs (
     project     TEXT,
     source      TEXT,
     listens     INTEGER NOT NULL, -- it has a trigger that a running scheduler must listen for
+    queue       TEXT,
     consumes    TEXT, -- the queue whose messages it handles
     owner       TEXT NOT NULL,
     owner_group TEXT,
@@ -333,3 +334,178 @@ CREATE TABLE receipts (
     id    TEXT PRIMARY KEY,
     reply TEXT
 ) WITHOUT ROWID;
+
+-- A user who is removed keeps a row, so that the name, and the work that it owns, never passes to a stranger.
+CREATE TABLE users (
+    name       TEXT PRIMARY KEY,
+    role       TEXT NOT NULL,
+    account    TEXT UNIQUE, -- the Unix account that is this user on the socket, and that runs the user's jobs
+    member_of  TEXT NOT NULL, -- JSON: the names of groups
+    password   TEXT, -- an argon2 hash
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    removed_at INTEGER
+) WITHOUT ROWID;
+
+CREATE TABLE tokens (
+    digest     TEXT PRIMARY KEY, -- SHA-256; the token itself is never stored
+    kind       TEXT NOT NULL, -- api, session or link
+    name       TEXT NOT NULL,
+    owner      TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER
+) WITHOUT ROWID;
+CREATE INDEX tokens_by_owner ON tokens (owner);
+
+-- Only runs that someone may not see are in these, so a plain run pays for neither.
+CREATE INDEX hidden_runs ON runs (id, mode, owner, owner_group) WHERE mode < 4;
+CREATE INDEX hidden_runs_by_state ON runs (state, queue, job, mode, owner, owner_group) WHERE mode < 4;
+
+-- The count of ended top-level runs. A turn writes each row that it changes once, however many runs end in it.
+CREATE TABLE endings (
+    queue TEXT NOT NULL,
+    job   TEXT NOT NULL, -- empty for runs of no stored job
+    state TEXT NOT NULL,
+    home  TEXT NOT NULL, -- empty, but for what a node has counted under the shared lock
+    runs  INTEGER NOT NULL,
+    PRIMARY KEY (queue, job, state, home)
+) WITHOUT ROWID;
+
+-- Who may use a secret; and who could see a job or variable that has been removed, whose history must stay as hidden.
+CREATE TABLE sharings (
+    kind        TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    owner       TEXT NOT NULL,
+    owner_group TEXT,
+    mode        INTEGER,
+    until       INTEGER NOT NULL, -- when it was removed
+    PRIMARY KEY (kind, name, owner)
+) WITHOUT ROWID;
+
+-- Idempotency keys and webhook deliveries that have been seen, each with what it was answered.
+CREATE TABLE request_keys (
+    id         TEXT PRIMARY KEY,
+    reply      TEXT NOT NULL,
+    expires_at INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX request_keys_by_expiry ON request_keys (expires_at);
+
+-- While this has its one row, nothing starts, fires or is pruned.
+CREATE TABLE site_pause (
+    since     INTEGER NOT NULL,
+    paused_by TEXT NOT NULL,
+    reason    TEXT
+);
+
+-- The runs that a message or a `trigger` step has started, while they last.
+CREATE INDEX runs_triggered_by_job ON runs (job) WHERE triggered_by IS NOT NULL AND ended_at IS NULL;
+
+-- One row for each home that has run an engine on this store.
+CREATE TABLE nodes (
+    home         TEXT PRIMARY KEY,
+    name         TEXT NOT NULL UNIQUE,
+    seen_at      INTEGER NOT NULL,
+    started_at   INTEGER NOT NULL,
+    slots        INTEGER NOT NULL, -- 0 if it has only had the lone engine of `tockd run`
+    labels       TEXT NOT NULL,
+    interpreters TEXT NOT NULL,
+    version      TEXT NOT NULL,
+    load         INTEGER,
+    draining     INTEGER NOT NULL,
+    silent       INTEGER NOT NULL,
+    machine      TEXT NOT NULL DEFAULT '', -- where its home is, so that a copy of that home is noticed
+    differs      TEXT NOT NULL DEFAULT '', -- the settings in which its file is not the site's
+    expected_by  INTEGER -- set by a clean stop: its silence counts only from then
+);
+CREATE INDEX groups_by_node ON runs (node) WHERE kind = 'group' AND ended_at IS NULL AND node IS NOT NULL;
+
+-- The start of the machine for which each home has run the `@reboot` jobs.
+CREATE TABLE boots (
+    home TEXT PRIMARY KEY,
+    boot TEXT NOT NULL
+);
+
+-- Settings that commands have made. They lie over each node's config.yaml.
+CREATE TABLE stored_settings (
+    section  TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    value    TEXT, -- JSON; null once it is removed, so that the highest revision never falls
+    revision INTEGER NOT NULL,
+    PRIMARY KEY (section, name)
+) WITHOUT ROWID;
+
+-- Only what has `meta` is listed by number, so a plain run pays nothing.
+CREATE INDEX jobs_with_meta ON jobs (queue, id) WHERE meta IS NOT NULL;
+CREATE INDEX runs_with_meta ON runs (queue, id) WHERE meta IS NOT NULL AND job_id IS NULL;
+
+-- One row. The fingerprint tells the site's key from another, and says nothing else about it.
+CREATE TABLE site_key (
+    one         INTEGER PRIMARY KEY CHECK (one = 1),
+    fingerprint TEXT NOT NULL,
+    made_at     INTEGER NOT NULL
+);
+
+-- A home that asks for the key. The private half of `public_key` is only ever in the asker's memory.
+CREATE TABLE key_requests (
+    id         TEXT PRIMARY KEY,
+    public_key TEXT NOT NULL,
+    asked_at   INTEGER NOT NULL,
+    wrapped    TEXT
+);
+
+-- One row: what every node must have alike. The zone is readable without the key, for applications that only submit.
+CREATE TABLE site_settings (
+    one     INTEGER PRIMARY KEY CHECK (one = 1),
+    version INTEGER NOT NULL,
+    zone    TEXT,
+    sealed  TEXT NOT NULL
+);
+
+-- An attempt's log or output file, which `home` has and copies here. An attempt with neither has no row.
+CREATE TABLE copies (
+    run_id  INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    part    TEXT NOT NULL, -- log or file
+    home    TEXT NOT NULL,
+    size    INTEGER, -- NULL while it may grow
+    copied  INTEGER NOT NULL,
+    whole   TEXT, -- a small one is here, and has no chunks
+    path    TEXT, -- of a file, as JSON
+    stamp   TEXT, -- of a file: tells it from a later one at that path
+    fault   TEXT, -- why the rest will never come
+    PRIMARY KEY (run_id, attempt, part)
+);
+CREATE INDEX copies_unfinished ON copies (home) WHERE fault IS NULL AND (size IS NULL OR copied < size);
+
+CREATE TABLE copy_chunks (
+    run_id  INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    part    TEXT NOT NULL,
+    start   INTEGER NOT NULL,
+    data    TEXT NOT NULL, -- zlib, then base64
+    PRIMARY KEY (run_id, attempt, part, start)
+);
+
+-- Runs that one node has pruned, and whose logs or files another still has on its disk.
+CREATE TABLE litter (
+    home      TEXT NOT NULL,
+    run_id    INTEGER NOT NULL,
+    attempts  INTEGER NOT NULL,
+    pruned_at INTEGER NOT NULL,
+    PRIMARY KEY (home, run_id)
+);
+CREATE INDEX litter_by_age ON litter (pruned_at);
+
+-- A node that could listen for a job. Of those with one `place`, one is on duty.
+CREATE TABLE posts (
+    job_id  INTEGER NOT NULL,
+    plugin  TEXT NOT NULL,
+    home    TEXT NOT NULL,
+    place   TEXT NOT NULL, -- which folders it sees; empty if every node sees the same
+    ledger  INTEGER NOT NULL, -- stands for the job in watched_files
+    on_duty INTEGER NOT NULL,
+    PRIMARY KEY (job_id, plugin, home)
+);
+CREATE UNIQUE INDEX one_on_duty ON posts (job_id, plugin, place) WHERE on_duty = 1;
