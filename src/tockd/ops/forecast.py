@@ -56,6 +56,7 @@ class _RunsOfDay:
 
 
 def _forecast(tx: Transaction, request: Period, slots: int) -> Any:
+    tx.kept_definitions = {}
     days = Timetable((), tx.site.settings.zone, None)
     first, last = _dates(request, datetime.date.fromisoformat(days.date_of(tx.now)))
     start, end = days.start_of(str(first)), days.start_of(str(last + ONE_DAY))
