@@ -4,29 +4,22 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from tockd.engine.creating import draft
-from tockd.engine.starting import APPROVAL
-from tockd.engine.steps import reopen
-from tockd.engine.stopping import stop
 from tockd.engine.timetables import zone_of
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import leave_line, line_up, make_way, touch, transition
+from tockd.engine.transitions import touch
 from tockd.model.definition import Definition, Origin
 from tockd.model.fields import RunId, Shape, Text
-from tockd.model.identity import RANK
 from tockd.model.job import STORED_JOB_KEYS
-from tockd.model.run import Lot, Run
-from tockd.model.states import CANCELLED, FINAL, HELD, RUNNING, WAITING
-from tockd.ops.access import require_owner
+from tockd.model.run import Run
+from tockd.model.states import FINAL, HELD, WAITING
+from tockd.ops.amending import amend, has_begun, is_under_way, record_edit, require_revision, require_rewriter
 from tockd.ops.lookup import Asking, definition_of, moment, top_level_run
 from tockd.ops.registry import operation
-from tockd.store import definitions
 from tockd.store.connection import Access
-from tockd.wire.errors import Conflict, Forbidden, Invalid
+from tockd.wire.errors import Conflict, Invalid
 from tockd.wire.framing import to_json
 
 MAX_REVISIONS = 10_000
-_FROM_DEFINITION = ("kind", "definition", "name", "queue", "params", "meta")
 
 
 class Revision(Shape):
@@ -73,17 +66,13 @@ def revise(tx: Transaction, request: Revise) -> Any:
 
 def _check(tx: Transaction, run: Run, given: Revision) -> None:
     if given.job is not None or given.meta is not None:
-        if RANK[tx.caller.role] < RANK["author"]:
-            raise Forbidden(f"to rewrite a run needs the role author, and {tx.actor} has the role {tx.caller.role}")
-        require_owner(tx, run, f"rewrite run {run.id}")  # `meta` too, since a dialect makes commands from it
-    if given.revision not in (None, run.revision):
-        raise Conflict(f"run {run.id} has been changed by {run.changed_by} since revision {given.revision}")
+        require_rewriter(tx, run, "run")  # for `meta` too, since a dialect makes commands from it
+    require_revision(run, given.revision, "run")
     if given.job is None and given.at is None and given.state is None:
         return
     if run.kind == "message" or run.batch_id:
         raise Conflict(f"run {run.id} is a message or belongs to a batch, so only its meta can change")
-    has_begun = run.state not in FINAL and run.attempt > run.resumed_at_attempt
-    if run.state == RUNNING or run.reason == APPROVAL or (has_begun and given.job is not None):
+    if is_under_way(run) or (has_begun(run) and given.job is not None):
         raise Conflict(f"run {run.id} has begun; cancel it first, or let it end")
     if run.state in FINAL and given.job is not None and given.state not in (HELD, WAITING):
         raise Conflict(f"run {run.id} has ended, and keeps the definition that it ran unless it is started again")
@@ -93,11 +82,6 @@ def _revise(tx: Transaction, run: Run, given: Revision, definition: Definition |
     changes: dict[str, Any] = {}
     if definition:
         tx.site.catalogue.store(tx.db, definition, tx.definition(run.definition).sealed_environment)
-        params = {name: text for name, text in run.param_texts().items() if name in definition.job.params}
-        fresh = draft(tx, definition, params)
-        changes = {name: getattr(fresh, name) for name in _FROM_DEFINITION} | {"progress": None, "resuming": None}
-        changes["priority"] = run.priority if definition.job.priority is None else fresh.priority
-        definitions.add_later_use(tx.db, definition.digest, run.id)
     if given.meta is not None:
         try:
             changes["meta"] = to_json(given.meta)
@@ -105,19 +89,8 @@ def _revise(tx: Transaction, run: Run, given: Revision, definition: Definition |
             raise Invalid.listing([(("meta",), f"holds something that is not JSON: {error}")]) from None
     if given.at is not None:
         changes["due_at"] = moment(tx, given.at, zone_of(tx, definition or tx.definition(run.definition)))
-    tx.record("run.edited", runs=[[run.id, run.id]], changed=sorted(given.model_fields_set - {"id", "revision"}))
-    if run.state in FINAL and given.state in (HELD, WAITING):
-        reopen(tx, run, "", resuming=None, progress=None, timeout_at=None, driver_id=None)
-    if run.state in FINAL or not (definition or given.at or given.state):
+    record_edit(tx, run, given)
+    if definition or given.at or given.state:
+        amend(tx, run, changes, given.state, definition)
+    else:
         touch(tx, run, **changes)
-        return
-    if run.state == WAITING and not leave_line(tx, run):
-        raise Conflict(f"run {run.id} is about to start")
-    touch(tx, run, **changes)
-    if given.state in (HELD, WAITING) and given.state != run.state:
-        transition(tx, Lot.of(run), given.state)
-    make_way(tx, run)
-    if run.state == WAITING:
-        line_up(tx, Lot.of(run))
-    if given.state == CANCELLED:
-        stop(tx, run, CANCELLED)

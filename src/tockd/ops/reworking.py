@@ -8,16 +8,14 @@ from tockd.engine.aftermath import skip_backlog
 from tockd.engine.creating import draft
 from tockd.engine.pruning import remove_runs
 from tockd.engine.schedules import catch_up, plan_next, run_of, start_run
-from tockd.engine.steps import reopen
 from tockd.engine.stopping import withdraw
 from tockd.engine.transaction import Transaction
-from tockd.engine.transitions import leave_line, line_up, make_way, touch, transition, update
+from tockd.engine.transitions import touch, update
 from tockd.model.definition import Definition
-from tockd.model.identity import RANK
 from tockd.model.modes import Right, Sharing
 from tockd.model.run import Lot, Run
-from tockd.model.states import FINAL, HELD, WAITING
-from tockd.ops.access import require_owner
+from tockd.model.states import FINAL, HELD, WAITING, State
+from tockd.ops.amending import amend, has_begun, record_edit, require_revision, require_rewriter, sharing_named
 from tockd.ops.jobs import Pause, pause, refuse_stranded_followers, remove_job
 from tockd.ops.registry import operation
 from tockd.ops.sharing import reshare_job
@@ -25,9 +23,7 @@ from tockd.ops.work import Given, Numbered, compiled, numbered, store_numbered
 from tockd.store import definitions, jobs, runs, work
 from tockd.store.connection import Access
 from tockd.store.jobs import StoredJob
-from tockd.wire.errors import Conflict, Forbidden
-
-_FROM_DEFINITION = ("kind", "definition", "name", "queue", "priority", "params", "meta", "owner_group", "mode")
+from tockd.wire.errors import Conflict
 
 
 class Change(Numbered, Given):
@@ -57,12 +53,9 @@ def change(tx: Transaction, request: Change) -> Any:
     and takes only the `meta`, group and mode of a new `job`.
     """
     found, definition = numbered(tx, request.id), request._definition
-    if request.revision not in (None, found.revision):
-        raise Conflict(f"{found.changed_by} has changed job {found.id} meanwhile; try again")
+    require_revision(found, request.revision, "job")
     if definition:
-        if RANK[tx.caller.role] < RANK["author"]:
-            raise Forbidden(f"to rewrite a job needs the role author, and {tx.actor} has the role {tx.caller.role}")
-        require_owner(tx, found, f"rewrite job {found.id}")
+        require_rewriter(tx, found, "job")
     if definition and definition.job.schedule:
         _store(tx, request, found, definition)
     elif isinstance(found, Run):
@@ -97,12 +90,12 @@ def _store(tx: Transaction, request: Change, old: StoredJob | Run, given: Defini
             _remove_run(tx, old)
         job = store_numbered(tx, old.id, None, given, sealed, is_stopped if request.hold is None else request.hold)
         job.created_at, job.created_by = old.created_at, old.created_by
-    reshare_job(tx, job, Sharing(owner, given.job.group, given.job.mode))
+    sharing: dict[str, Any] = {"owner_group": old.owner_group, "mode": old.mode} | sharing_named(given)
+    reshare_job(tx, job, Sharing(owner, sharing["owner_group"], sharing["mode"]))
     jobs.save(tx.db, job)
     for run in _unfinished(tx, job):
         if not run.attempt:
-            changes = _taken_from(tx, run, tx.definition(job.definition)) | {"owner": owner}
-            _put_back(tx, run, run.state == HELD, changes)
+            amend(tx, run, {"owner": owner}, definition=tx.definition(job.definition), by_hand=False)
 
 
 def _make_run_of(tx: Transaction, request: Change, job: StoredJob, definition: Definition) -> None:
@@ -115,51 +108,28 @@ def _make_run_of(tx: Transaction, request: Change, job: StoredJob, definition: D
         run.id, run.state, run.created_at, run.created_by = job.id, HELD, job.created_at, job.created_by
         runs.insert(tx.db, run, {"id": [run.id]})
         definitions.add_use(tx.db, run.definition, [run.id])
-    update(tx, Lot.of(run), owner=job.owner, due_at=due_at)
+    update(tx, Lot.of(run), owner=job.owner, owner_group=job.owner_group, mode=job.mode, due_at=due_at)
     _revise(tx, request, run, sealed, hold)
 
 
 def _revise(tx: Transaction, request: Change, run: Run, sealed: str | None, hold: bool | None) -> None:
     definition = request._definition
     changes: dict[str, Any] = {"due_at": request.due_at(tx, definition or tx.definition(run.definition), run.due_at)}
-    tx.record("run.edited", runs=[[run.id, run.id]], changed=sorted(request.model_fields_set - {"id", "revision"}))
-    if run.state in FINAL and hold is not None:
-        reopen(tx, run, "", resuming=None, progress=None, timeout_at=None, driver_id=None)
-    if run.state not in FINAL and not _has_begun(run):
+    record_edit(tx, run, request)
+    state: State | None = None if hold is None else HELD if hold else WAITING
+    if not has_begun(run) and (state or run.state not in FINAL):
         if definition:
             tx.site.catalogue.store(tx.db, definition, sealed)
-            changes |= _taken_from(tx, run, definition) | {"owner": request.new_owner(tx, run.owner)}
-        _put_back(tx, run, run.state == HELD if hold is None else hold, changes)
+            changes["owner"] = request.new_owner(tx, run.owner)
+        amend(tx, run, changes, state, definition)
         return
     if hold is not None:
         raise Conflict(f"job {run.id} is running")
     if request.environment is not None or request.owner not in (None, run.owner):
         raise Conflict(f"job {run.id} keeps the environment and owner that it started with, unless it is started again")
     if definition:
-        fresh = draft(tx, definition, None)
-        changes |= {name: getattr(fresh, name) for name in ("meta", "owner_group", "mode")}
+        changes |= {"meta": draft(tx, definition, None).meta} | sharing_named(definition)
     touch(tx, run, **changes)
-
-
-def _taken_from(tx: Transaction, run: Run, definition: Definition) -> dict[str, Any]:
-    params = {name: text for name, text in run.param_texts().items() if name in definition.job.params}
-    fresh = draft(tx, definition, params)
-    definitions.add_later_use(tx.db, definition.digest, run.id)
-    return {name: getattr(fresh, name) for name in _FROM_DEFINITION}
-
-
-def _put_back(tx: Transaction, run: Run, hold: bool, changes: dict[str, Any]) -> None:
-    if run.state == WAITING and not leave_line(tx, run):
-        raise Conflict(f"run {run.id} is about to start")
-    if run.job_id:  # it is still its schedule's own
-        update(tx, Lot.of(run), **changes)
-    else:
-        touch(tx, run, **changes)
-    if hold != (run.state == HELD):
-        transition(tx, Lot.of(run), HELD if hold else WAITING)
-    make_way(tx, run)
-    if not hold:
-        line_up(tx, Lot.of(run))
 
 
 class Advance(Numbered):
@@ -172,12 +142,12 @@ def advance(tx: Transaction, request: Advance) -> Any:
     """`run_now` overrides only the time: conditions and load still count. `skip_next` passes over a job's next run."""
     found = numbered(tx, request.id)
     if isinstance(found, Run):
-        if found.state != WAITING or _has_begun(found):
+        if found.state != WAITING or has_begun(found):
             raise Conflict(f"job {found.id} is {found.state}, and must be waiting")
         if not request.run_now:
             raise Conflict(f"job {found.id} does not repeat, so it has no later time to go on to")
         tx.record("run.edited", runs=[[found.id, found.id]], at="now")
-        _put_back(tx, found, False, {"due_at": min(found.due_at, tx.now)})
+        amend(tx, found, {"due_at": min(found.due_at, tx.now)})
         return {"id": found.id}
     if found.paused:
         raise Conflict(f"job {found.id} has stopped, and must be ready")
@@ -227,7 +197,3 @@ def _withdraw(tx: Transaction, run: Run, number: int) -> None:
 
 def _unfinished(tx: Transaction, job: StoredJob) -> list[Run]:
     return runs.get_many(tx.db, work.unfinished_runs(tx.db, job.name, job.id))
-
-
-def _has_begun(run: Run) -> bool:
-    return run.attempt > run.resumed_at_attempt
