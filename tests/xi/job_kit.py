@@ -3,11 +3,10 @@
 import email
 import email.policy
 import re
-import subprocess
 
 import pytest
 from harness import PATIENCE, eventually
-from xi.site_kit import command_line, xi
+from xi.site_kit import outcome, xi
 
 MAIL_TO_A_FOLDER = "timezone: UTC\nsmtp: {outbox: outbox}\n"
 
@@ -19,10 +18,9 @@ def in_utc(monkeypatch):
 
 def btr(*options, script="true\n", command="btr", **keywords):
     """The job's number."""
-    line = command_line(command, "-v", *options)
-    done = subprocess.run(line, input=script, capture_output=True, text=True, timeout=PATIENCE, **keywords)
-    assert (done.returncode, done.stdout) == (0, ""), done.stderr
-    return int(re.search(r"job number (\d+)$", done.stderr, re.IGNORECASE)[1])
+    status, output, complaint = outcome(command, "-v", *options, input=script, **keywords)
+    assert (status, output) == (0, ""), complaint
+    return int(re.search(r"job number (\d+)$", complaint, re.IGNORECASE)[1])
 
 
 def shown(number, layout="%P"):

@@ -1,4 +1,4 @@
-"""Jobs that run once, through the installed commands and a real scheduler."""
+"""Jobs that run once, through the commands and a real scheduler."""
 
 import getpass
 import os
@@ -8,7 +8,7 @@ import time
 import pytest
 from harness import eventually, is_alive
 from xi.job_kit import MAIL_TO_A_FOLDER, await_start, btr, create, ended, in_utc, mails, shown, value  # noqa: F401
-from xi.site_kit import own_defaults, xi  # noqa: F401
+from xi.site_kit import outcome, own_defaults, xi  # noqa: F401
 
 UNTIL_GO = "touch started; until [ -e go ]; do sleep 0.02; done\n"
 
@@ -25,13 +25,13 @@ def test_submitting_and_asking(sqlite_site, monkeypatch):
     site.serve()
     script = site.write("pack.sh", '#!/bin/false\necho "$FLAVOUR {{ 7*7 }} $0" > out\n' + UNTIL_GO)
     monkeypatch.setenv("FLAVOUR", "kept-in-the-dark")
-    number = btr("-h", "Pallet 17 {{ x }}", "-C", script)
+    number = btr("-h", "Pallet 17 {{ x }}", "-C", script, installed=True)
     monkeypatch.delenv("FLAVOUR")
     script.write_text("exit 9\n")
     assert shown(number, "%N|%H|%P|%x") == f"{number}|Pallet 17 {{{{ x }}}}|Canc|0"
     xi("btjchange", "-N", number)
     await_start(site)
-    xi("btjstat", number)
+    xi("btjstat", number, installed=True)
     xi("btjstat", "-s", "Done", number, status=1)
     assert is_alive(int(shown(number, "%i")))
     assert "+priority" in xi("btjchange", "-p", 10, number, status=32)
@@ -137,6 +137,11 @@ def test_jobs_wait_for_each_other_and_for_yaml_jobs(up):
     eventually(lambda: value(up, "line") == "packed")
     assert up.lines("order") == ["picking", "weighing", "packing"]
 
+    node = xi("btvar", "MACHINE").strip()
+    number = btr("-c", f"{node}:stock=:Yes", "-c", "STARTWAIT=30", "-f", "N", "-s", f"{node}:STARTLIM-=5")
+    assert (ended(up, number, "%C %P"), xi("btvar", "STARTLIM")) == (f"{node}:stock=Yes,STARTWAIT=30 Done", "10\n")
+    assert "its own site" in xi("btr", "-c", "far-2.example.org:stock=Yes", status=7)
+
     xi("btvar", "-s", 0, "LOADLEVEL")
     for priority in (100, 200, 150):
         script = f"echo in {priority} >> turns; sleep 0.05; echo out >> turns"
@@ -183,6 +188,10 @@ def test_redirections_arguments_and_limits(up, monkeypatch):
         == "Done"
     )
     assert up.lines("copy") == ["touch MARK", "piped", "z"]
+    both_ways = 'read line <&4; echo "got $line" >&4; read line <&4 || echo "at its end" >&4'
+    up.write("ledger", "one\ntwo\n")
+    assert ended(up, btr("-I", "4<>>ledger", script=both_ways)) == "Done"
+    assert up.lines("ledger") == ["one", "two", "got one", "at its end"]
     assert ended(up, btr("-D", "/no/such"), "%P %x") == "Err 246"
     assert ended(up, btr("-I", ">/no/such/file", "-X", "N249"), "%P %x") == "Done 249"
 
@@ -192,6 +201,14 @@ def test_redirections_arguments_and_limits(up, monkeypatch):
     xi("btcichange", "-p", "/bin/bash", "big")
     xi("btjchange", "-N", number)
     assert ended(up, number) == "Done"
+
+    xi("btcichange", "-t", "big")
+    xi("btcichange", "-L", 80, "big")
+    assert ended(up, btr("-i", "big", "-h", title, "-a", "z", script='echo "$0|$1" > named')) == "Done"
+    assert (up.lines("named"), list(up.folder.rglob("MARK"))) == ([f"{title}|z"], [])
+    assert xi("btcilist").endswith("-s (title as $0)\n")
+    xi("btcichange", "-t", "-i", "big")
+    assert xi("btcilist").endswith("-s\n")
 
     trapping = "trap 'exit 0' USR1; while :; do sleep 0.05; done"
     killed, warned = btr("-Y", 1, "-W", 10, script=trapping), btr("-Y", "0:01", "-W", 10, "-2", 9, script=trapping)
@@ -213,6 +230,24 @@ def test_the_owner_is_told(sqlite_site):
     # Held, since it would write to the terminals of whoever runs the tests.
     hooks = site.client.call("work.show", {"id": btr("-w", "-C")})["definition"]["hooks"]
     assert hooks == [{"on": ["succeeded", "failed"], "terminal": True, "output": "include"}]
+
+
+def test_btquit_kills_its_own_jobs_and_starts_no_other(sqlite_site):
+    site = sqlite_site
+    xi("btstart", "-j", 500, "-v", 50, "-l", 1000)
+    create(site, drives=1)
+    other = site.client.submit({"shell": UNTIL_GO})
+    await_start(site)
+    running, waiting = btr("-s", "drives-=1", script=f"trap '' TERM; {UNTIL_GO}"), btr()
+    await_start(site)
+    pid = int(shown(running, "%i"))
+    assert "1 that did not come from btr will go on" in outcome("btquit", "-y")[2]
+    eventually(lambda: not is_alive(pid))
+    assert site.client.call("run.show", {"id": waiting})["state"] == "waiting"
+    site.write("go", "")
+    site.serve()
+    assert (ended(site, running, "%P %y"), ended(site, waiting), value(site, "drives")) == ("Abrt 9", "Done", 1)
+    assert site.tockd("wait", other.id).returncode == 0
 
 
 def test_listing_and_unqueuing(up):

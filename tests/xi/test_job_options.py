@@ -11,7 +11,7 @@ from tockd.model.variables import parse_assignment, parse_condition
 from tockd.wire.errors import Invalid
 
 ROUNDS = 1500
-SH = {"command": ["/bin/sh", "-s"], "load": 1000, "nice": 20}
+SH = {"command": ["/bin/sh", "-s"], "load": 1000, "nice": 20, "titled": False}
 TERMS = {"caller": "ada", "is_admin": True, "now": 1_900_000_000_000_000, "node": None, "sends_mail": True}
 START = job_settings.USUAL | {"directory": "/"}
 PIECES = [

@@ -1,10 +1,11 @@
-"""Jobs for another server, other users' jobs, and numbers across a restore."""
+"""Jobs for another server or node, other users' jobs, and numbers across a restore."""
 
 import os
 
 import pytest
+from cluster.conftest import cluster  # noqa: F401
 from harness import ScratchSite
-from xi.job_kit import btr, ended, in_utc, shown  # noqa: F401
+from xi.job_kit import btr, create, ended, in_utc, shown  # noqa: F401
 from xi.site_kit import own_defaults, xi  # noqa: F401
 
 import tockd
@@ -42,6 +43,11 @@ def test_another_server_and_another_user(site, tmp_path, monkeypatch):
     with tockd.connect(url, token=token["token"]) as bo, pytest.raises(tockd.Forbidden):
         bo.call("work.show", {"id": plain})
 
+    private = site.client.call("work.add", {"jobs": [{"shell": "true", "mode": "private"}], "hold": True})[0]
+    for job in ({"shell": "date"}, {"shell": "date", "schedule": "@daily"}, {"shell": "id"}):
+        site.client.call("work.change", {"id": private, "job": job})  # a new definition does not open it
+        xi("btjstat", f"far:{private}", status=13)
+
     def node_of(number):
         return site.client.call("work.show", {"id": number})["definition"].get("node")
 
@@ -59,3 +65,28 @@ def test_another_server_and_another_user(site, tmp_path, monkeypatch):
         second.tockd("restore", tmp_path / "copy")
         second.serve()
         assert xi("btjlist", "-F", "%N|%U|%P|%r") == listing
+
+
+def test_only_an_exported_job_goes_to_another_node(cluster, monkeypatch):  # noqa: F811
+    cluster.client.call("secret.set", {"name": "first", "value": "makes the key"})  # for the nodes to copy
+    cluster.start("a", load=500, silence="1m")
+    cluster.start("b", interpreters={"special": ["/bin/sh", "-s"]}, silence="1m")
+    site = cluster.site
+    monkeypatch.setenv("TOCKD_HOME", str(cluster.nodes["a"].home))
+    create(site, feed="Yes")
+    local, roaming = btr("-c", "b:feed=Yes"), btr("-G")  # too heavy for the first node
+
+    def node_of(number):
+        progress, run = ended(site, number), site.client.call("run.show", {"id": number})
+        assert progress == "Done", (run["reason"], run["error"], run["signal"])
+        return run["node"]
+
+    assert (node_of(roaming), shown(local), node_of(btr("-l", 1))) == ("b", "", "a")
+    xi("btjchange", "-G", local)
+    assert node_of(local) == "b"
+    assert "several nodes" in xi("btvar", "-K", "feed", status=2)
+
+    monkeypatch.setenv("TOCKD_HOME", str(cluster.nodes["b"].home))
+    special = btr("-i", "special", "-l", 1, "-G", "-C")
+    xi("btjchange", "-N", special)
+    assert node_of(special) == "b"

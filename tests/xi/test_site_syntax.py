@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from xi.site_kit import own_defaults, xi  # noqa: F401
 
-from tockd.dialects.xi import bthols, file_actions, modes
+from tockd.dialects.xi import bthols, file_actions, main, modes
 from tockd.dialects.xi.options import Option, Syntax
 from tockd.dialects.xi.tables import table
 from tockd.model.modes import Right, parse_mode, spell_mode
@@ -131,3 +131,10 @@ def test_without_a_scheduler_commands_exit_6_and_open_no_store(sqlite_site):
         assert xi(*words, status=6).startswith(f"{words[0]}: no scheduler is running")
     assert not sqlite_site.home.exists()
     assert "+set-value VALUE" in xi("btvar", "-?")
+
+
+def test_every_command_is_installed():
+    names = [name for name in vars(main) if name.startswith(("bt", "rbt"))]
+    assert len(names) == 17
+    for name in names:
+        assert xi(name, "-?", installed=True).startswith(f"usage: {name} ")

@@ -32,12 +32,17 @@ def test_variables_are_read_tested_and_changed(sqlite_site):
     assert (
         xi("btvlist", "-H", "stock") == "Name  Value Exp/Loc # Comment\nstock Yes   Export  # Set by the stock feed\n"
     )
+    xi("btvar", "-K", "stock")
+    xi("btvar", "-k", "-o", "-s", "Yes", "stock")
+    assert xi("btvlist", "-F", "%E|%K", "stock") == "Export|Cluster\n"
+    xi("btvar", "-k", "stock")
+    assert xi("btvlist", "-F", "%E|%K", "stock") == "Export|\n"
     long = '{{ x }} "$y" ' * 20
     xi("btvar", "-s", long, "+eq", "9", "text")
     assert xi("btvar", "text") == long + "\n"
     xi("btvar", "-D", "+eq", "8", "loads", status=1)
     xi("btvar", "-D", "+eq", "9", "loads")
-    for words, status in (("-Ds1 text", 2), ("-K text", 2), ("2x", 2), ("-Cs1 -U no-one loads", 31), ("loads", 20)):
+    for words, status in (("-Ds1 text", 2), ("2x", 2), ("-Cs1 -U no-one loads", 31), ("loads", 20)):
         xi("btvar", *words.split(), status=status)
     assert "description: holds a line break" in xi("btvar", "-c", "a\nb", "text", status=2)
 
@@ -71,6 +76,7 @@ def test_a_named_server_is_reached_with_its_own_token_and_its_modes_hold(sqlite_
     xi("btvar", "-D", "far:x", status=3)
     assert "far:x=2=U:RWSMPGD,G:RWSM,O:RWSM\n" in xi("btvlist", "-RF", "%N=%V=%M")
     assert "only an admin may set LOGJOBS" in xi("btvar", "-s", "|true", "far:LOGJOBS", status=3)
+    xi("btvar", "-s", 5, "far:STARTLIM", status=3)
     assert xi("btcilist", "-Q", "far") == "sh /bin/sh 1000 24 -s\n"
 
     as_bo = os.environ | {"TOCKD_SERVER": url, "TOCKD_TOKEN": token}
@@ -85,8 +91,11 @@ def test_the_load_level_holds_jobs_back_and_system_variables_work_in_conditions(
     assert xi("btvlist", "-F", "%N=%V").split() == [
         *("CLOAD=0", "LOADLEVEL=20000", "LOGJOBS=", "LOGVARS=", "MACHINE=alpha", "STARTLIM=15", "STARTWAIT=30")
     ]
-    for words in ("-D LOADLEVEL", "-s many LOADLEVEL", "-s 1 CLOAD", "-s 5 LOGVARS", "-M RWD LOGJOBS", "-s 1 STARTLIM"):
+    for words in ("-D LOADLEVEL", "-s many LOADLEVEL", "-s 1 CLOAD", "-s 5 LOGVARS", "-M RWD LOGJOBS", "-s 0 STARTLIM"):
         assert words.split()[-1] in xi("btvar", *words.split(), status=2)
+    xi("btvar", "-s", 5, "+eq", 15, "STARTLIM")
+    xi("btvar", "-D", "STARTLIM", status=2)
+    assert xi("btvlist", "-F", "%V", "STARTLIM", "STARTWAIT") == "5\n30\n"
 
     def why(run):
         return str(site.client.call("run.why", {"id": run.id}))

@@ -24,22 +24,21 @@ SYNTAX = Syntax(
     Option("L", "load-level", "N", "the load of its jobs, unless they give one (1000)"),
     Option("N", "nice", "N", "from 0 to 39, where 20 is the usual (24)"),
     Option("n", "new-name", "NAME"),
-    Option("t", "set-arg0-title", refused="a program is started under its own name"),
-    Option("i", "set-arg0-name", help="the default"),
+    Option("t", "set-arg0-title", help="a job's title is its $0"),
+    Option("i", "set-arg0-name", help="the program is (the default)"),
     Option("e", "expand-args", refused="arguments are passed to a script, and never written into its text"),
     Option("u", "no-expand-args", help="the default"),
 )
 
 _VERBS = ("add", "delete", "update")
-_CHANGES = {"path", "args", "load-level", "nice", "new-name"}
+_CHANGES = {"path", "args", "load-level", "nice", "new-name", "set-arg0-title"}
 
 
 def run(arguments: list[str]) -> None:
-    given, operands = SYNTAX.parse(arguments)
+    wanted, operands = SYNTAX.settle(arguments, (_VERBS, ("set-arg0-title", "set-arg0-name")))
     if len(operands) != 1:
         raise Invalid("wants the name of one interpreter, after the options")
-    wanted, name = dict(given), operands[0]
-    verb = next((option for option, _ in reversed(given) if option in _VERBS), "update")
+    name, verb = operands[0], next((verb for verb in _VERBS if verb in wanted), "update")
     new_name = wanted.get("new-name", name)
     require_admin(scheduler := connect(), "change interpreters")
     known = interpreters(scheduler)
@@ -68,4 +67,6 @@ def _changed(old: dict[str, Any], wanted: dict[str, str]) -> dict[str, Any]:
     words = wanted["args"].split() if "args" in wanted else old["command"][1:]
     load = whole_number(wanted["load-level"], "-L", 1, 65535) if "load-level" in wanted else old["load"]
     nice = whole_number(wanted["nice"], "-N", 0, 39) if "nice" in wanted else old["nice"]
-    return {"command": [wanted.get("path", old["command"][0]), *words], "meta": {"xi": {"load": load, "nice": nice}}}
+    titled = "set-arg0-title" in wanted or (old["titled"] and "set-arg0-name" not in wanted)
+    own = {"load": load, "nice": nice, "titled": titled}
+    return {"command": [wanted.get("path", old["command"][0]), *words], "meta": {"xi": own}}

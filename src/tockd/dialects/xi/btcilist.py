@@ -21,7 +21,7 @@ _COLUMNS: Columns = {
     "p": ("", lambda one: one["command"][0]),
     "L": ("", lambda one: one["load"]),
     "N": ("", lambda one: one["nice"]),
-    "a": ("", lambda one: " ".join(one["command"][1:])),
+    "a": ("", lambda one: " ".join(one["command"][1:] + ["(title as $0)"] * one["titled"])),
 }
 
 

@@ -7,10 +7,9 @@ import os
 import sys
 
 from tockd.dialects.xi import exits, job_columns, job_rows
-from tockd.dialects.xi.exits import Refusal
 from tockd.dialects.xi.job_mapping import QUEUE
 from tockd.dialects.xi.options import Option, Syntax
-from tockd.dialects.xi.servers import connect
+from tockd.dialects.xi.servers import connect, require_admin
 from tockd.dialects.xi.tables import matches, table
 
 _USUAL_FORMAT = "%N %U %H %I %p %L %t %c %P"
@@ -39,19 +38,19 @@ SYNTAX = Syntax(
     Option("B", "bypass-modes", help="for admins, who always see every job"),
 )
 
-_UNDOES = {"default-format": "format", "short-times": "full-times", "include-null": "no-include-null"}
-_UNDOES |= {f"no-{name}": name for name in ("header", "sort", "view-jobs")}
+_RIVALS = (
+    ("default-format", "format"),
+    ("short-times", "full-times"),
+    ("include-null", "no-include-null"),
+    *((f"no-{name}", name) for name in ("header", "sort", "view-jobs")),
+)
 
 
 def run(arguments: list[str]) -> int:
-    given, operands = SYNTAX.parse(arguments)
-    chosen: dict[str, str] = {}
-    for name, value in given:
-        chosen.pop(_UNDOES.get(name, ""), None)
-        chosen[name] = value
+    chosen, operands = SYNTAX.settle(arguments, _RIVALS)
     gc.disable()  # a long listing makes no garbage, and looking for it would take a third of the time
-    if "bypass-modes" in chosen and not connect().call("work.terms", {})["is_admin"]:
-        raise Refusal(exits.NO_PRIVILEGE, "-B is for admins")
+    if "bypass-modes" in chosen:
+        require_admin(connect(), "bypass modes")
     jobs: list[job_rows.Job] = []
     status = job_rows.for_each(operands, jobs.append) if operands else exits.TRUE
     if not operands:

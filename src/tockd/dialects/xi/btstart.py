@@ -15,8 +15,8 @@ SYNTAX = Syntax(
     "btstart",
     "",
     Option("l", "initial-load-level", "N", "set LOADLEVEL before any job can start"),
-    Option("j", "initial-job-size", "N", refused="there is no table of jobs to size"),
-    Option("v", "initial-var-size", "N", refused="there is no table of variables to size"),
+    Option("j", "initial-job-size", "N", "room for so many jobs, which there always is"),
+    Option("v", "initial-var-size", "N", "the same for variables"),
 )
 
 
@@ -24,6 +24,8 @@ def run(arguments: list[str]) -> int:
     wanted, operands = SYNTAX.settle(arguments)
     if operands:
         raise Invalid(f'takes only options; got "{operands[0]}"')
+    for name, letter in (("initial-job-size", "-j"), ("initial-var-size", "-v")):
+        whole_number(wanted.get(name, "0"), letter, 0, 2**31)
     level = whole_number(wanted["initial-load-level"], "-l", 0, 2**31) if "initial-load-level" in wanted else None
     site = own_site()
     if site.scheduler_is_up():

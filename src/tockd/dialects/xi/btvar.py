@@ -8,8 +8,15 @@ import re
 from tockd.dialects.xi import exits, modes
 from tockd.dialects.xi.exits import Refusal
 from tockd.dialects.xi.options import Given, Option, Syntax
-from tockd.dialects.xi.servers import connect, split_host
-from tockd.dialects.xi.site_names import FIXED, own_name, with_xi_names
+from tockd.dialects.xi.servers import connect, require_admin, split_host
+from tockd.dialects.xi.site_names import (
+    START_VARIABLES,
+    marks_of,
+    node_names,
+    own_name,
+    store_start_variable,
+    with_xi_names,
+)
 from tockd.wire.errors import Conflict, Error, Invalid, NotFound
 
 TYPE_CHECKING = False
@@ -30,9 +37,9 @@ SYNTAX = Syntax(
     Option("E", "set-export", help="mark it as exported"),
     Option("L", "set-local", help="take that mark away"),
     Option("N", "reset-export", help="leave the mark as it is"),
-    Option("K", "cluster", refused="all nodes share one variable of each name"),
-    Option("k", "no-cluster", help="as every variable is"),
-    Option("o", "reset-cluster"),
+    Option("K", "cluster", help="mark it as each host's own; refused on a site of several nodes"),
+    Option("k", "no-cluster", help="take that mark away"),
+    Option("o", "reset-cluster", help="leave the mark as it is"),
     Option("M", "set-mode", "MODE", "such as U:RWSD,G:RS,O:S"),
     Option("U", "set-owner", "USER"),
     Option("G", "set-group", "GROUP"),
@@ -46,7 +53,15 @@ SYNTAX = Syntax(
 )
 
 _SIGNS = {"eq": "=", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_CHANGES = {"set-value", "comment", "export", "set-mode", "set-owner", "set-group"}
+_CHANGES = {"set-value", "comment", "export", "cluster", "set-mode", "set-owner", "set-group"}
+_MARKS = {
+    "set-export": ("export", True),
+    "set-local": ("export", False),
+    "reset-export": ("export", None),
+    "cluster": ("cluster", True),
+    "no-cluster": ("cluster", False),
+    "reset-cluster": ("cluster", None),
+}
 _FORGOTTEN = ("force-string", "create", "delete", "set-value", "undefined-value")
 _MOST_TRIES = 20
 
@@ -59,6 +74,7 @@ def run(arguments: list[str]) -> int:
     scheduler = connect(host)
     try:
         if "delete" in wanted or _CHANGES & wanted.keys():
+            _prepare(scheduler, name, wanted)
             return _change(scheduler, own_name(name), wanted)
         value = _value(_find(scheduler, name, wanted), wanted)
     except Error as error:
@@ -79,14 +95,14 @@ def _wanted(given: Given) -> dict[str, Any]:
             wanted["test"] = option, value
         elif option == "cancel":
             wanted = {key: wanted[key] for key in wanted if key not in _FORGOTTEN}
-        elif option in ("set-export", "set-local"):
-            wanted["export"] = option == "set-export"
-        elif option == "reset-export":
-            wanted.pop("export", None)
+        elif option in _MARKS:
+            mark, is_on = _MARKS[option]
+            wanted[mark] = is_on
         elif option == "set-mode":
             wanted.setdefault(option, []).append(value)
         else:
             wanted[option] = value
+    wanted = {key: value for key, value in wanted.items() if value is not None}
     if "delete" in wanted and (_CHANGES | {"create"}) & wanted.keys():
         raise Invalid("-D deletes the variable, so it goes with no other change")
     if "create" in wanted and "set-value" not in wanted:
@@ -94,14 +110,27 @@ def _wanted(given: Given) -> dict[str, Any]:
     return wanted
 
 
+def _prepare(scheduler: Transport, name: str, wanted: dict[str, Any]) -> None:
+    """Refuses the changes that the scheduler would allow, but that would not mean what they say."""
+    if wanted.get("cluster") and len(node_names(scheduler)) > 1:
+        raise Invalid("-K (+cluster) is not supported on a site of several nodes: they share one variable of each name")
+    if name not in START_VARIABLES:
+        return
+    require_admin(scheduler, f"set {name}", exits.NOT_PERMITTED)
+    if (_CHANGES | {"delete", "force-string"}) & wanted.keys() != {"set-value"}:
+        raise Invalid(f"{name} is the site's own; only its value can change")
+    if isinstance(value := _typed(wanted["set-value"]), str) or value < 1:
+        raise Invalid(f'{name} wants a whole number, 1 or more; got "{value}". To stop starts, set LOADLEVEL to 0')
+    store_start_variable(scheduler, name)
+
+
 def _find(scheduler: Transport, name: str, wanted: dict[str, Any]) -> dict[str, Any] | None:
     """None if it is missing and the options allow for that."""
-    if name in FIXED:
-        scheduler.call("site.status", {})
-        return {"value": FIXED[name]}
     try:
         found: dict[str, Any] = scheduler.call("variable.get", {"name": own_name(name)})
     except NotFound:
+        if name in START_VARIABLES:
+            return START_VARIABLES[name]
         if "undefined-value" in wanted or ("create" in wanted and "test" not in wanted):
             return None
         raise
@@ -148,8 +177,9 @@ def _changes(variable: dict[str, Any] | None, wanted: dict[str, Any]) -> dict[st
         changes |= {"value": str(value), "as_text": isinstance(value, str)}
     keys = {"comment": "description", "set-owner": "owner", "set-group": "group"}
     changes |= {key: wanted[option] for option, key in keys.items() if option in wanted}
-    if "export" in wanted:
-        changes["meta"] = (variable or {}).get("meta", {}) | {"xi": {"export": wanted["export"]}}
+    if marks := {mark: wanted[mark] for mark in ("export", "cluster") if mark in wanted}:
+        meta = (variable or {}).get("meta", {})
+        changes["meta"] = meta | {"xi": marks_of(meta) | marks}
     if is_new or "set-mode" in wanted:
         mode = modes.spelled(variable["mode"], False) if variable else modes.DEFAULT
         for text in wanted.get("set-mode", ()):

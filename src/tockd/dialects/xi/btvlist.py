@@ -7,7 +7,7 @@ import sys
 from tockd.dialects.xi import exits, modes
 from tockd.dialects.xi.options import Option, Syntax
 from tockd.dialects.xi.servers import connect, require_admin, server_names, split_host
-from tockd.dialects.xi.site_names import FIXED, xi_name
+from tockd.dialects.xi.site_names import START_VARIABLES, marks_of, xi_name
 from tockd.dialects.xi.tables import constant, matches, table
 
 TYPE_CHECKING = False
@@ -36,7 +36,7 @@ _COLUMNS: Columns = {
     "N": ("Name", lambda one: one["name"]),
     "V": ("Value", lambda one: constant(one["value"])),
     "E": ("Exp/Loc", lambda one: "Export" if _is_exported(one) else ""),
-    "K": ("Clust", lambda one: ""),
+    "K": ("Clust", lambda one: "Cluster" if marks_of(one.get("meta", {})).get("cluster") else ""),
     "C": ("Comment", lambda one: one["description"]),
     "U": ("User", lambda one: one["owner"]),
     "G": ("Group", lambda one: one["group"]),
@@ -71,12 +71,11 @@ def run(arguments: list[str]) -> int:
 
 def _variables(host: str | None) -> list[dict[str, Any]]:
     found = connect(host).call("variable.list", {"site": True})
-    fixed = {"description": "Has no effect", "owner": None, "group": None, "mode": "group=read, others=read"}
-    found += [fixed | {"name": name, "value": value} for name, value in FIXED.items()]
+    unstored = START_VARIABLES.keys() - {one["name"] for one in found}
+    found += [START_VARIABLES[name] | {"owner": None, "group": None} for name in unstored]
     named = (one | {"name": f"{host}:" * bool(host) + xi_name(one["name"])} for one in found)
     return sorted(named, key=lambda one: one["name"])
 
 
 def _is_exported(variable: dict[str, Any]) -> bool:
-    own = variable.get("meta", {}).get("xi")
-    return isinstance(own, dict) and bool(own.get("export"))
+    return bool(marks_of(variable.get("meta", {})).get("export"))

@@ -20,6 +20,9 @@ _FIRST_LINE = 'tockd_line=$(/bin/sh -c {} </dev/null); tockd_word=$tockd_word${{
 # A pipe of the shell's own would hide the job's exit code behind the command's.
 _FIFO = 'tockd_dir=$(command -p mktemp -d) && command -p mkfifo "$tockd_dir/pipe"'
 _AS_FILE = 'for tockd_word do shift; case $tockd_word in -s|-) ;; *) set -- "$@" "$tockd_word";; esac; done'
+# No plain shell can name a program, or open a file to read and append. A flag that dd sets stays on the open file.
+_NAMED = """tockd_word=$(command -pv bash) && set -- "$tockd_word" -pc 'exec -a "$0" "$@"' "$tockd_title" "$@\""""
+_APPEND = "command -p dd if=/dev/null oflag=append conv=notrunc status=none >&{}"
 _NICE = (
     'for tockd_word in /usr/bin/nice /bin/nice; do [ -x $tockd_word ] && set -- $tockd_word -n {} "$@" && break; done'
 )
@@ -35,8 +38,6 @@ def parse_redirection(text: str) -> tuple[int, str, str]:
         raise Invalid(f'-I wants such as ">file", "2>&1", "<file" or "|command"; got "{text}"')
     if len(digits) > 1 or (sign[-1] == "&" and target not in tuple("0123456789-")):
         raise Invalid(f'-I: descriptors go from 0 to 9; got "{text}"')
-    if sign == "<>>":
-        raise Invalid('-I: "<>>" is not supported; open the file twice, with "<" and ">>"')
     return int(digits) if digits else int(sign[0] != "<"), sign, target
 
 
@@ -61,6 +62,9 @@ def wrapper(settings: dict[str, Any], interpreter: dict[str, Any], facts: dict[s
     arguments = [program.word(text, f"a{place}", home=False) for place, text in enumerate(settings["arguments"])]
     for text in settings["redirections"]:
         program.redirect(*parse_redirection(text))
+    is_named = interpreter["titled"] and settings["title"]
+    if is_named:
+        program.lines.append(f"tockd_title={program.value(settings['title'])}")
     program.lines.append(f"shift {len(program.values)}")
     missing = f"case $1 in */*) exit {CANNOT_EXECUTE};; *) exit {NO_INTERPRETER};; esac"
     program.lines.append(f'case $1 in */*) [ -x "$1" ];; *) command -v "$1" >/dev/null;; esac || {missing}')
@@ -68,6 +72,8 @@ def wrapper(settings: dict[str, Any], interpreter: dict[str, Any], facts: dict[s
         program.lines.append(_AS_FILE)
     elif arguments and interpreter["command"][-1] == "-s":
         arguments.insert(0, "--")
+    if is_named:
+        program.lines.append(_NAMED)
     if interpreter["nice"] != _NORMAL_NICE:
         program.lines.append(_NICE.format(int(interpreter["nice"]) - _NORMAL_NICE))
     program.lines.append(" ".join(['exec "$@"', *arguments]))
@@ -132,6 +138,8 @@ class _Program:
     def redirect(self, descriptor: int, sign: str, target: str) -> None:
         if sign[-1] == "&":
             opening = f"command exec {descriptor}{sign}{target}"
+        elif sign == "<>>":
+            opening = f"command exec {descriptor}<>{self.word(target, 'f')} && {_APPEND.format(descriptor)}"
         elif sign[-1] != "|":
             opening = f"command exec {descriptor}{sign}{self.word(target, 'f')}"
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tockd.dialects.xi import exits, job_launch, job_times, job_variables
 from tockd.dialects.xi.exits import Refusal
 from tockd.dialects.xi.job_settings import USUAL
-from tockd.dialects.xi.site_names import interpreters, own_name
+from tockd.dialects.xi.site_names import START_VARIABLES, interpreters, node_names, own_name, store_start_variable
 from tockd.wire.errors import Invalid, NotFound
 
 TYPE_CHECKING = False
@@ -26,15 +26,24 @@ def complete(scheduler: Transport, settings: Settings, terms: dict[str, Any], ne
     if name not in known:
         raise Invalid(f'there is no interpreter "{name}"; btcilist shows them, and btcichange -A adds one')
     for variable in new_names:
-        try:
-            scheduler.call("variable.get", {"name": own_name(variable)})
-        except NotFound:
-            advice = f'create it first, as with "btvar -C -s 0 {variable}"'
-            raise Refusal(exits.NO_VARIABLE, f'there is no variable "{variable}"; {advice}') from None
+        _require_variable(scheduler, variable)
     if settings["load"] is None:
         settings["load"] = known[name]["load"]
     settings["node"] = "" if settings["export"] == "Rem-runnable" else settings["node"] or terms["node"] or ""
     return known[name]
+
+
+def _require_variable(scheduler: Transport, variable: str) -> None:
+    host = variable.rpartition(":")[0].lower()
+    if host and not any(host in (node, node.partition(".")[0]) for node in node_names(scheduler)):
+        raise Refusal(exits.UNKNOWN_HOST, f"{variable}: a job can name only the variables of the nodes of its own site")
+    try:
+        scheduler.call("variable.get", {"name": (name := own_name(variable))})
+    except NotFound:
+        if name not in START_VARIABLES:
+            advice = f'create it first, as with "btvar -C -s 0 {name}"'
+            raise Refusal(exits.NO_VARIABLE, f'there is no variable "{name}"; {advice}') from None
+        store_start_variable(scheduler, name)
 
 
 def place_in_time(settings: Settings, terms: dict[str, Any], is_given: bool) -> None:

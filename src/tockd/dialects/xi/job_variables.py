@@ -40,19 +40,19 @@ def parse_assignment(text: str, stages: str) -> list[Any]:
 
 
 def _split(text: str, signs: tuple[str, ...], fault: str, example: str) -> tuple[str, str, str]:
-    end = next((place for place, one in enumerate(text) if not (one.isalnum() or one in "_.")), len(text))
-    name, rest = text[:end], text[end:]
-    if name and rest.startswith(":"):
-        raise Invalid(
-            f'{fault} "{text}": a variable of another host is not supported; all nodes of a site share theirs'
-        )
+    host, colon, rest = text.partition(":")
+    host, rest = (host + colon, rest) if colon and host and not _after_name(host, "_.-") else ("", text)
+    name, rest = rest.removesuffix(_after_name(rest, "_.")), _after_name(rest, "_.")
     sign = next((sign for sign in signs if rest.startswith(sign)), "")
     if not (sign and name.isascii() and name[:1].isalpha()) or rest[len(sign) :][:1].isspace():
         raise Invalid(
             f'{fault} "{text}": wants a name, one of {" ".join(signs)} and a value with no spaces, as {example}'
         )
-    own_name(name)
-    return name, sign, rest[len(sign) :]
+    return host + name, sign, rest[len(sign) :]
+
+
+def _after_name(text: str, marks: str) -> str:
+    return next((text[place:] for place, one in enumerate(text) if not (one.isalnum() or one in marks)), "")
 
 
 def _constant(text: str) -> int | str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from tockd.wire.errors import Invalid
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -11,8 +9,15 @@ if TYPE_CHECKING:
     from tockd.client.transports import Transport
 
 HOLIDAYS = "holidays"
-FIXED = {"STARTLIM": 15, "STARTWAIT": 30}  # they only answer scripts that read them
-USUAL_INTERPRETER: dict[str, Any] = {"load": 1000, "nice": 24}
+USUAL_INTERPRETER: dict[str, Any] = {"load": 1000, "nice": 24, "titled": False}
+# A start is one step here, so no limit above 0 is ever reached. These are ordinary variables, stored at first need.
+START_VARIABLES: dict[str, dict[str, Any]] = {
+    name: {"name": name, "value": value, "description": description, "mode": "group=read, others=read"}
+    for name, value, description in (
+        ("STARTLIM", 15, "The most jobs that are starting at once"),
+        ("STARTWAIT", 30, "Seconds to wait when STARTLIM is reached"),
+    )
+}
 
 _OWN_NAMES = {
     "LOADLEVEL": "site.load_limit",
@@ -25,9 +30,24 @@ _XI_NAMES = {own: name for name, own in _OWN_NAMES.items()}
 
 
 def own_name(variable: str) -> str:
-    if variable in FIXED:
-        raise Invalid(f'{variable} has no effect here, since a start is one step; "tockd queue" can space starts out')
+    """Without its host, since the nodes of a site share their variables."""
+    variable = variable.rpartition(":")[2]
     return _OWN_NAMES.get(variable, variable)
+
+
+def store_start_variable(scheduler: Transport, name: str) -> None:
+    usual = START_VARIABLES[name]
+    scheduler.call("variable.set", usual | {"value": str(usual["value"]), "only_if_new": True})
+
+
+def marks_of(meta: dict[str, Any]) -> dict[str, Any]:
+    """A variable's `export` and `cluster`."""
+    return own if isinstance(own := meta.get("xi"), dict) else {}
+
+
+def node_names(scheduler: Transport) -> set[str]:
+    own = scheduler.call("variable.get", {"name": own_name("MACHINE")})["value"]
+    return {name.lower() for name in (own, *(node["name"] for node in scheduler.call("node.list", {})))}
 
 
 def xi_name(variable: str) -> str:
@@ -39,7 +59,7 @@ def with_xi_names(message: str) -> str:
 
 
 def interpreters(scheduler: Transport) -> dict[str, dict[str, Any]]:
-    """By name, `sh` first. Each has `command`, `load`, `nice` and `stored`."""
+    """By name, `sh` first. Each has `command`, `load`, `nice`, `titled` and `stored`."""
     found = {"sh": USUAL_INTERPRETER | {"command": ["/bin/sh", "-s"], "stored": False}}
     for one in scheduler.call("interpreter.list", {}):
         found[one["name"]] = USUAL_INTERPRETER | one["meta"].get("xi", {}) | one
