@@ -5,18 +5,28 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from pathlib import Path
 
 from processes import descendants, megabytes, wait_until
 from tockd_scheduler import TOCKD, command, command_json, serving
-from trial import Figures, Trial, main, verify
+from trial import Figures, Trial, main, submit_calls, verify
+
+import tockd
 
 HISTORY = 20
 SETTLE_SECONDS = 2
+LISTINGS = 5
+FEW = 100  # of so many runs, one is in the other state
+BTR, BTJLIST, BTJSTAT, BTVAR = (str(Path(TOCKD).with_name(name)) for name in ("btr", "btjlist", "btjstat", "btvar"))
 
 
 def cli(trial: Trial) -> Figures:
     with serving(trial):
         run_ids = [command("submit", "--", "true") for _ in range(HISTORY)]
+        (script := trial.scratch / "job.sh").write_text("true\n")
+        subprocess.check_call([BTR, script])
+        subprocess.check_call([BTVAR, "-C", "-s", "Yes", "ready"])
+        number = subprocess.check_output([BTJLIST, "-F", "%N"], text=True).strip()
         command("wait")
         commands = {
             "python -c pass": [sys.executable, "-c", "pass"],
@@ -24,6 +34,9 @@ def cli(trial: Trial) -> Figures:
             "show": [TOCKD, "show", run_ids[0]],
             "status": [TOCKD, "status"],
             "submit": [TOCKD, "submit", "--", "true"],
+            "btr": [BTR, str(script)],
+            "btjstat": [BTJSTAT, "-s", "Done", number],
+            "btvar": [BTVAR, "ready"],
         }
         milliseconds = defaultdict(list)
         for _ in range(trial.count):
@@ -31,10 +44,46 @@ def cli(trial: Trial) -> Figures:
                 started = time.perf_counter()
                 output = subprocess.check_output(arguments)
                 milliseconds[name].append(1000 * (time.perf_counter() - started))
-                verify(f"whether `{name}` printed something", bool(output), arguments[0] == TOCKD)
-            command("wait")  # so that the submitted run does not slow the next command
-        verify("runs that succeeded", int(command("ls", "--state", "succeeded", "--count")), HISTORY + trial.count)
+                verify(f"whether `{name}` printed something", bool(output), arguments[0] in (TOCKD, BTVAR))
+                if name in ("submit", "btr"):
+                    command("wait")  # so that the submitted run does not slow the next command
+        succeeded = int(command("ls", "--state", "succeeded", "--count"))
+        verify("runs that succeeded", succeeded, HISTORY + 1 + 2 * trial.count)
     return {name: statistics.median(times) for name, times in milliseconds.items()}
+
+
+def dialects(trial: Trial) -> Figures:
+    """Each dialect has the whole count of runs, which are copies of one that its own command made."""
+    few = len(range(0, trial.count, FEW))
+    with serving(trial), tockd.connect() as client:
+        subprocess.run([BTR, "-C"], input=b"true\n", check=True)
+        _nql("<CREATE><BATCH><INFO><TYPE>shell</TYPE><COMMAND>true</COMMAND></INFO></BATCH></CREATE>")
+        batch, job = (run["id"] for run in client.runs())
+        for model in (job, batch):
+            mapping = client.call("work.show", {"id": model})["definition"]
+            client.call("work.remove", {"id": model})
+            for items in submit_calls(trial.count):
+                ids = client.call("work.add", {"jobs": [mapping] * len(items), "hold": True})
+                client.call("run.cancel", {"ids": [one for place, one in enumerate(ids) if place % FEW]})
+        held = '<SEARCH><BATCH status="edition"/></SEARCH>'
+        page = '<SEARCH><BATCH/><SORT select="INFO/ID" order="descending"/><PAGINATE display="50" page="1"/></SEARCH>'
+        listings = {
+            "btjlist, all": (lambda: subprocess.check_output([BTJLIST]).count(b"\n"), trial.count),
+            "btjlist, one job": (lambda: subprocess.check_output([BTJLIST, str(batch + 1)]).count(b"\n"), 1),
+            "SEARCH, one in a hundred": (lambda: _nql(held).count(b"</BATCH>"), few),
+            "SEARCH, a sorted page": (lambda: _nql(page).count(b"</BATCH>"), min(50, trial.count)),
+        }
+        milliseconds = defaultdict(list)
+        for name, (count_rows, wanted) in [*listings.items()] * LISTINGS:
+            started = time.perf_counter()
+            found = count_rows()
+            milliseconds[name].append(1000 * (time.perf_counter() - started))
+            verify(f"the rows of `{name}`", found, wanted)
+    return {name: statistics.median(times) for name, times in milliseconds.items()}
+
+
+def _nql(commands: str) -> bytes:
+    return subprocess.check_output([TOCKD, "nql"], input=f"<QUERY>{commands}</QUERY>".encode())
 
 
 def memory(trial: Trial) -> Figures:
@@ -73,4 +122,4 @@ def _log_megabytes(run_id: str) -> float:
 
 
 if __name__ == "__main__":
-    main(cli, memory)
+    main(cli, dialects, memory)
