@@ -234,7 +234,19 @@ CASES = [
         count=20,
         unit="ms",
         contenders=[COMMANDS],
-        targets=[Target(command, "python -c pass", at_most=3) for command in ("ls", "show", "status", "submit")],
+        targets=[
+            Target(command, "python -c pass", at_most=3)
+            for command in ("ls", "show", "status", "submit", "btr", "btjstat", "btvar")
+        ],
+    ),
+    Case(
+        "dialects",
+        "listings beside {count:,} `btr` jobs and as many NQL batches",
+        count=100_000,
+        unit="ms",
+        contenders=[COMMANDS],
+        targets=[],
+        once=True,
     ),
     Case(
         "memory",
