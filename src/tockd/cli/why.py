@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tockd.cli.command import Command
 from tockd.cli.text import outcome
+from tockd.wire.errors import NotFound
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,10 +12,9 @@ if TYPE_CHECKING:
 
 
 def why(command: Command) -> None:
-    command.add_argument("what", metavar="ID|JOB", help="a run's id, or a stored job's name")
+    command.add_argument("what", metavar="ID|JOB", help="a run's id, or a stored job's name or number")
     what = command.parse().what
-    is_run = what.isascii() and what.isdigit()
-    answer = command.call("run.why", {"id": int(what)}) if is_run else command.call("job.why", {"name": what})
+    answer = _by_number(command, int(what)) if what.isascii() and what.isdigit() else _by_name(command, what)
     if answer["waits"] and not command.transport.url and not command.transport.scheduler_is_up():
         down = {"kind": "scheduler", "text": "a scheduler: none is running", "fix": "tockd start", "blocked_by": None}
         others = [wait for wait in answer["waits"] if wait["kind"] != "slot"]
@@ -25,6 +25,23 @@ def why(command: Command) -> None:
         return
     late = [f"{what} is late for {answer['date']}"] if answer.get("late") else []
     command.show(answer, lambda: "\n".join([*late, *map(_paragraph, answer["waits"])]))
+
+
+def _by_name(command: Command, name: str) -> View:
+    answer: View = command.call("job.why", {"name": name})
+    return answer
+
+
+def _by_number(command: Command, number: int) -> View:
+    """Runs and jobs draw their numbers from one sequence."""
+    try:
+        answer: View = command.call("run.why", {"id": number})
+    except NotFound:
+        listed = command.call("work.list", {"ids": [number]})
+        if not listed["rows"]:
+            raise
+        return _by_name(command, listed["rows"][0][listed["columns"].index("name")])
+    return answer
 
 
 def _paragraph(wait: View) -> str:
