@@ -103,7 +103,8 @@ class Caller:
             call_once = lambda name, call: failure  # noqa: E731
         for run_id, call in zip(order["ids"], order["calls"]):  # noqa: B905 (this file runs on Python 3.9 too)
             try:
-                os.read(tickets, 1)
+                if not os.read(tickets, 1):  # the worker took the rest back, and has died since
+                    break
             except BlockingIOError:
                 break
             environ["TOCKD_RUN_ID"] = str(run_id)
