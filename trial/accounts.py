@@ -30,7 +30,7 @@ QUERIES = {
 
 class Record:
     def __init__(self, tables: dict[str, list[Any]]) -> None:
-        """Besides the rows of `QUERIES`, it takes the processes that were `killed`, and those that were `left`."""
+        """Besides the rows of `QUERIES`, it takes the processes that were `killed`, `orphaned` and `left`."""
         self.tables = tables
         self.runs = {row[0]: _tagged(Run(*row)) for row in tables["runs"]}
         self.attempts = {(row[0], row[1]): Attempt(*row) for row in tables["attempts"]}

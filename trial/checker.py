@@ -60,7 +60,7 @@ def _may_repeat(record: Record, run_id: int) -> bool:
 
 def outcomes_are_true(evidence: Evidence, record: Record) -> Breaches:
     killed, cancelled = set(record.tables["killed"]), {int(words[0]) for words in evidence.said["cancel"]}
-    lost_unbegun = 0
+    orphaned, lost_unbegun = set(record.tables["orphaned"]), 0
     for key, one in record.attempts.items():
         run, seen = record.runs[one.run_id], evidence.latest.get(key)
         is_list_of_rows = run.name == "right" and one.state == "succeeded" and not seen  # no job runs for it
@@ -71,7 +71,7 @@ def outcomes_are_true(evidence: Evidence, record: Record) -> Breaches:
         if one.reason == "lost" and "fell silent" in one.error:
             is_true = is_overrun or _may_repeat(record, run.id)
         elif one.reason == "lost":
-            is_true = not seen or not killed.isdisjoint(seen.pids)
+            is_true = not seen or not killed.isdisjoint(seen.pids) or seen.pids[0] in orphaned
             lost_unbegun += not seen
         elif one.reason == "timeout":
             is_true = is_overrun and outcome is None

@@ -23,6 +23,7 @@ class Faults:
     def __init__(self, site: Site, seed: int, silence: float) -> None:
         self.counts: Counter[str] = Counter()
         self.killed: list[int] = []  # workers and callers: only their runs may be lost
+        self.orphaned: list[int] = []  # those workers' children, which may never learn who their parent was
         self._site, self._chance, self._silence = site, random.Random(f"faults {seed}"), silence
         self._order, self._chosen, self._chosen_until = random.Random(f"order {seed}"), self.kill_worker, 0.0
         self._cures: dict[object, tuple[Callable[[], bool], Callable[[], object]]] = {}  # when, and how
@@ -217,5 +218,5 @@ class Faults:
 
     def _kill(self, victims: list[Member]) -> bool:
         self.killed += [one.pid for one in victims if one.role != "keeper"]
-        self._site.family.kill(victims)
+        self.orphaned += self._site.family.kill(victims)
         return bool(victims)

@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,11 +55,13 @@ class Family:
                     found.append(Member(one.pid, one.parent, _role_of(one.pid), one))
         return found
 
-    def kill(self, victims: Iterable[Member]) -> None:
-        """All at once: none gets to react to another's death."""
-        chosen = [victim.process for victim in victims]
+    def kill(self, victims: list[Member]) -> list[int]:
+        """All at once: none gets to react to another's death. Returns the children that the workers leave."""
+        chosen, workers = [one.process for one in victims], {one.pid for one in victims if one.role == "worker"}
         processes.signal_all(chosen, signal.SIGSTOP)
+        orphans = [one.pid for one in processes.descendants(os.getpid()) if one.parent in workers] if workers else []
         processes.signal_all(chosen, signal.SIGKILL)
+        return orphans
 
     def end_all(self, sparing: str = "") -> None:
         for _ in range(500):

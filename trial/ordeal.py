@@ -40,7 +40,8 @@ def run(options: argparse.Namespace) -> int:
         was_whole = _storm(site, faults, options)
         faults.cure(everything=True)
         left = _calm(site, options.patience)
-        tables = dict(zip(QUERIES, site.read(*QUERIES.values()), strict=True)) | {"killed": faults.killed, "left": left}
+        tables = dict(zip(QUERIES, site.read(*QUERIES.values()), strict=True))
+        tables |= {"killed": faults.killed, "orphaned": faults.orphaned, "left": left}
         with site.evidence.open() as lines:
             evidence, record = Evidence(lines), Record(tables)
         _describe(evidence, record, faults, time.monotonic() - began)
