@@ -3,6 +3,7 @@
 python3 scripts/dev.py demo|test|lint|bench|trial [arguments]
 """
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -67,6 +68,8 @@ def main(arguments: "list[str]") -> int:
     os.environ["PATH"] = os.pathsep.join([str(VENV / "bin"), *os.get_exec_path()])
     if arguments == ["lint"]:
         return run_checks()
+    # Where Python is told to write no bytecode, each of a test's many processes would compile the package anew.
+    compileall.compile_dir(CHECKOUT / "src", quiet=1)
     program, *fixed = COMMANDS[arguments[0]]
     path = str(VENV / "bin" / program)
     return os.execv(path, [path, *fixed, *arguments[1:]])
