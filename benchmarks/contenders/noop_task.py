@@ -2,9 +2,8 @@
 
 import time
 
-from trial import LONG_EVERY, LONG_SECONDS
-
 import tockd
+from trial import LONG_EVERY, LONG_SECONDS
 
 
 @tockd.task

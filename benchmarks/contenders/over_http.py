@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import uvloop
 from fastapi import FastAPI
 from tockd_scheduler import command, command_json, serving
+
 from trial import Figures, Trial, main, verify
 
 CONNECTIONS = 32

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from huey import SqliteHuey
 from processes import wait_until
+
 from trial import COMMAND, SLOTS, Figures, Trial, main, submit_while_idle, verify
 
 # Threads are as fast on two cores, but share one interpreter lock. Greenlets would all stall on each sync.

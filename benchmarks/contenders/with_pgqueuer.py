@@ -13,6 +13,7 @@ import uvloop
 from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
 from pgqueuer.types import QueueExecutionMode
 from processes import wait_until
+
 from trial import LONG_EVERY, LONG_SECONDS, LONG_SLOTS, Figures, Trial, main, submit_calls, submit_while_idle, verify
 
 # The best on two cores: 1 or 3 processes and batches of 300 or 3,000 are slower, and a pool gains nothing.

@@ -9,6 +9,8 @@ from typing import Any
 
 from noop_task import noop, sometimes_long, stamp
 from tockd_scheduler import command, command_json, serving
+
+import tockd
 from trial import (
     COMMAND,
     LONG_SLOTS,
@@ -21,8 +23,6 @@ from trial import (
     submit_while_idle,
     verify,
 )
-
-import tockd
 
 WARM_UP_RUNS = 32
 

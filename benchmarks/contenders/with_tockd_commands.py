@@ -9,9 +9,9 @@ from pathlib import Path
 
 from processes import descendants, megabytes, wait_until
 from tockd_scheduler import TOCKD, command, command_json, serving
-from trial import Figures, Trial, main, submit_calls, verify
 
 import tockd
+from trial import Figures, Trial, main, submit_calls, verify
 
 HISTORY = 20
 SETTLE_SECONDS = 2

@@ -7,9 +7,9 @@ import time
 from noop_task import noop
 from processes import megabytes
 from tockd_scheduler import serving
-from trial import Figures, Trial, main, submit_calls, verify
 
 import tockd
+from trial import Figures, Trial, main, submit_calls, verify
 
 PREFETCH = 100
 

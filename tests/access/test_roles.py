@@ -114,6 +114,7 @@ def test_every_change_is_on_record_with_who_and_from_where(sqlite_team, tmp_path
     change("job.backfill", name="j", first="2027-02-01", last="2027-02-01")
     change("job.share", name="j", mode="private")
     change("job.pause", name="j", paused=True)
+    change("job.revise", paused={"j": False})
     change("job.remove", name="j")
 
     run = change("run.submit", entries=[{"job": {"shell": "false", "queue": "other"}}])[0][0]

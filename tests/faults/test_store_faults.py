@@ -63,7 +63,8 @@ def test_a_submit_that_commits_after_a_later_one_is_run_and_holds_nothing_up(tmp
         )
         with psycopg.connect(site.url, autocommit=True) as db:
             db.execute("SELECT pg_advisory_lock(1)")
-            slow = site.spawn("submit", "--name", "slow", "--", "true", stdout=subprocess.PIPE)
+            # A submit with a key is made outside the turn.
+            slow = site.spawn("submit", "--name", "slow", "--key", "slow", "--", "true", stdout=subprocess.PIPE)
             eventually(lambda: db.execute("SELECT 1 FROM pg_locks WHERE objid = 1 AND NOT granted").fetchone())
             later = site.client.submit({"shell": "true"})
             assert ending(later, "state") == ("succeeded",)

@@ -3,8 +3,9 @@ from harness import ScratchSite, lacks
 from web.console_kit import CHROMIUM, Console
 
 
-@pytest.fixture(scope="package")
-def browser():
+@pytest.fixture(scope="module")
+def browser(console):
+    """It must close first: it has the site's environment, so the site would end it as one of its own processes."""
     from playwright.sync_api import sync_playwright
 
     if not CHROMIUM:

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from cluster.conftest import cluster  # noqa: F401
+from cluster.conftest import cluster, cluster_url  # noqa: F401
 from harness import ScratchSite
 from xi.job_kit import btr, create, ended, in_utc, shown  # noqa: F401
 from xi.site_kit import own_defaults, xi  # noqa: F401
@@ -68,7 +68,6 @@ def test_another_server_and_another_user(site, tmp_path, monkeypatch):
 
 
 def test_only_an_exported_job_goes_to_another_node(cluster, monkeypatch):  # noqa: F811
-    cluster.client.call("secret.set", {"name": "first", "value": "makes the key"})  # for the nodes to copy
     cluster.start("a", load=500, silence="1m")
     cluster.start("b", interpreters={"special": ["/bin/sh", "-s"]}, silence="1m")
     site = cluster.site

@@ -50,5 +50,5 @@ def test_interpreters_and_holidays_serve_yaml_jobs_and_outlast_a_restore(site, m
     site.tockd("backup", "copy")
     monkeypatch.delenv("TOCKD_DB", raising=False)
     monkeypatch.setenv("TOCKD_HOME", str(site.folder / "restored"))
-    site.tockd("restore", "copy", "--without", "config.yaml")
+    site.tockd("restore", "copy", "--without", "config.yaml", "--without", "key")
     assert "2036-01-02" in site.tockd("next", "0 9 1,2 1 *", "--calendar=holidays", "--after=2035-12-31", "-n1").stdout

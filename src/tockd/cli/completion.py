@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-from importlib import import_module
 
 from tockd.cli.command import Command
-from tockd.cli.main import COMMANDS
+from tockd.cli.main import COMMANDS, handler_of
 from tockd.wire.errors import Error
 from tockd.wire.home import Home
 
@@ -107,7 +106,7 @@ def _candidates(command: Command, before: list[str], last: str) -> Iterable[str]
     name = before[0]
     if name in modules and "--" not in before and before[1:2] != ["--words"]:
         try:
-            getattr(import_module(f"tockd.cli.{modules[name]}"), name)(_Probe(name, name, before[1:]))
+            handler_of(name, modules[name])(_Probe(name, name, before[1:]))
         except _Described as described:
             return _arguments(command, described, before[len(described.path) :], last)
     return ()

@@ -14,8 +14,6 @@ from tockd.wire.errors import Invalid
 
 
 def import_(command: Command) -> int | None:
-    if not command.argv:
-        raise Invalid(f"import wants the kind of file, one of {', '.join(KINDS)}, and then the file")
     choices = {}
     for name, kind in KINDS.items():
         choices[name] = functools.partial(_import, name)
@@ -24,9 +22,11 @@ def import_(command: Command) -> int | None:
 
 
 def _import(kind: str, command: Command) -> None:
-    command.add_argument("files", metavar="FILE", type=Path, nargs="+")
+    command.add_argument("files", metavar="FILE", type=Path, nargs="*")
     options = [command.add_argument(flag, **details).dest for flag, details in KINDS[kind].options.items()]
     args = command.parse()
+    if not args.files:
+        raise Invalid(f"import wants the kind of file, one of {', '.join(KINDS)}, and then the file")
     jobs = translate(kind, args.files, note, **given(args, *options))
     check_translated(jobs)
     # The YAML may be saved anywhere, so its paths must not count from its own folder.

@@ -7,6 +7,12 @@ import sys
 
 from tockd.wire.errors import Error, Invalid, did_you_mean
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from tockd.cli.command import Command
+
 # A command is the function of its own name in the module given here.
 COMMANDS = {
     "Start here": {
@@ -75,7 +81,6 @@ COMMANDS = {
         "completion": ("completion", "print a script that completes commands in a shell"),
     },
 }
-_FUNCTIONS = {"import": "import_"}
 
 
 def main() -> int:
@@ -113,10 +118,15 @@ def _run(argv: list[str]) -> int:
         raise Invalid(f'there is no command "{argv[0]}"{did_you_mean(argv[0], commands) or "; see tockd --help"}')
     from tockd.cli.command import Command
 
-    module, summary = commands[argv[0]]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    handler = getattr(__import__(f"tockd.cli.{module}", fromlist=[argv[0]]), _FUNCTIONS.get(argv[0], argv[0]))
-    return handler(Command(argv[0], summary, argv[1:])) or 0
+    module, summary = commands[argv[0]]
+    return handler_of(argv[0], module)(Command(argv[0], summary, argv[1:])) or 0
+
+
+def handler_of(name: str, module: str) -> Callable[[Command], int | None]:
+    function = "import_" if name == "import" else name
+    handler: Callable[[Command], int | None] = getattr(__import__(f"tockd.cli.{module}", fromlist=[function]), function)
+    return handler
 
 
 def _overview() -> str:

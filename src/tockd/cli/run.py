@@ -78,7 +78,8 @@ def follow_to_end(way: "Transport", begin: Callable[[], tuple[int, int]], to_std
             _follow(transport, Follower(transport, run_id, since), run_id, display, interruptions)
             ended: dict[str, Any] = transport.call("run.show", {"id": run_id})
             batch = ended["batch"] and transport.call("batch.show", {"id": ended["batch"], "limit": 0})
-            if batch and batch["flush"] not in (None, run_id) and ended["state"] == "succeeded":  # it may yet fail it
+            is_up_to_flush = ended["state"] == "succeeded" or ended["reason"] == "flush"
+            if batch and batch["flush"] not in (None, run_id) and is_up_to_flush:
                 _follow(transport, Follower(transport, batch["flush"], 0), batch["flush"], display, interruptions)
                 ended = transport.call("run.show", {"id": run_id})
     return ended
