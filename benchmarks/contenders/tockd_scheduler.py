@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 from processes import GRACE_SECONDS, wait_until
 from trial import Trial
@@ -38,6 +39,7 @@ def serving(trial: Trial, *options: str) -> Iterator[int]:
 
     try:
         wait_until(scheduler_is_up, 60, pause=0.1)
+        urlopen(f"{command_json('status')['url']}/healthz").close()  # it has imported all that it will
         yield scheduler.pid
     finally:
         scheduler.terminate()

@@ -104,3 +104,10 @@ def test_settings_that_are_blank_while_an_editor_saves_them_prune_nothing(sqlite
         clock.advance(1)
         sqlite_site.write("home/config.yaml", "keep: forever\n")
         assert sqlite_site.client.count() == 1
+
+
+def test_a_client_that_goes_on_asking_leaves_one_receipt(site, clock):
+    with site.serving_on(clock) as engine:
+        for _ in range(20):
+            site.client.submit({"shell": "true"}, hold=True)
+        assert (site.client.count(state="held"), count_rows(engine, "receipts")) == (20, 1)

@@ -64,8 +64,9 @@ class LocalSocket:
             is_known = self._knows(user_id, via)
             line.settimeout(None if is_known else _STRANGERS_PATIENCE)
             most = MAX_MESSAGE_BYTES if is_known else _MOST_FROM_STRANGER
+            receipts: list[str] = []
             while not self._closed and (request := requests.readline(most)).endswith(b"\n"):
-                line.sendall(self._reply_to(request, user_id, via))
+                line.sendall(self._reply_to(request, user_id, via, receipts))
                 if not is_known:
                     break
         self._lines.discard(line)
@@ -77,13 +78,14 @@ class LocalSocket:
             return False
         return True
 
-    def _reply_to(self, request: bytes, user_id: int, via: str) -> bytes:
+    def _reply_to(self, request: bytes, user_id: int, via: str, receipts: list[str]) -> bytes:
         try:
             identity = on_socket(self._service, user_id, via)
             message = _parse(request)
             if message.get("db") not in (None, self._service.site.database.url):
                 return frame({"elsewhere": True})
-            result = dispatch(self._service, identity, message["op"], message.get("payload"), message.get("receipt"))
+            asked = message["op"], message.get("payload"), message.get("receipt")
+            result = dispatch(self._service, identity, *asked, earlier_on_line=receipts)
             return frame({"ok": result})
         except Stopping:
             raise

@@ -16,8 +16,18 @@ from tockd.wire.errors import Forbidden, NotFound, Unreachable, did_you_mean
 from tockd.wire.framing import to_json
 
 
-def dispatch(service: Service, identity: Identity, name: str, payload: Any, receipt: str | None = None) -> Any:
-    """A change that is asked for again under the same `receipt` is made once, and gets the first reply."""
+def dispatch(
+    service: Service,
+    identity: Identity,
+    name: str,
+    payload: Any,
+    receipt: str | None = None,
+    earlier_on_line: list[str] | None = None,
+) -> Any:
+    """A change that is asked for again under the same `receipt` is made once, and gets the first reply.
+
+    A caller that asks for more on one line has had its earlier replies, so their receipts can go.
+    """
     if not (operation := OPERATIONS.get(name)):
         raise NotFound(f'there is no operation "{name}"{did_you_mean(name, OPERATIONS)}')
     if RANK[identity.role] < RANK[operation.role]:
@@ -39,9 +49,14 @@ def dispatch(service: Service, identity: Identity, name: str, payload: Any, rece
             return json.loads(earlier)
         reply = operation.handler(tx, request)
         receipts.add(tx.db, scoped, to_json(reply))
+        for spent in earlier_on_line or ():
+            receipts.delete(tx.db, spent)
         return reply
 
     try:
-        return service.transact(access, identity, once)
+        reply = service.transact(access, identity, once)
     except Unreachable:  # the connection may have broken after the commit went through
-        return service.transact(access, identity, once)
+        reply = service.transact(access, identity, once)
+    if earlier_on_line is not None:
+        earlier_on_line[:] = [scoped]
+    return reply

@@ -13,6 +13,10 @@ def add(db: Connection, receipt: str, reply: str) -> None:
     db.send("INSERT INTO receipts VALUES (?, ?)", receipt, reply)
 
 
+def delete(db: Connection, receipt: str) -> None:
+    db.send("DELETE FROM receipts WHERE id = ?", receipt)
+
+
 def delete_before(db: Connection, instant: int, limit: int) -> int:
     sql = "DELETE FROM receipts WHERE id IN (SELECT id FROM receipts WHERE id < ? ORDER BY id LIMIT ?)"
     return db.execute(sql, f"{instant:016x}", limit)
