@@ -51,7 +51,12 @@ class Lane:
 
     def _page(self, limit: int, offset: int) -> list[Entry]:
         if self._tx.is_shared:
-            return line.ready_and_free(self._tx.db, self.queue, limit, offset)
+            page = line.ready_and_free(self._tx.db, self.queue, limit, offset)
+            if not (page or self._tx.has_entries):  # a bulk submit is one entry, for which nodes stand in line
+                line.await_front(self._tx.db, self.queue)
+                page = line.ready_and_free(self._tx.db, self.queue, limit, offset)
+            self._tx.has_entries = True
+            return page
         return line.ready(self._tx.db, self.queue, self._root_id, limit, offset)
 
     @property

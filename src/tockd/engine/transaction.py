@@ -54,6 +54,7 @@ class Transaction:
         self.mail: set[str] = set()  # queues in which a message has become ready, or has made room
         self.batches_stirred: set[int] = set()  # those that may now be complete
         self.is_shared = False  # other nodes' turns run beside it, so it may touch only plain runs
+        self.has_entries = False  # under the shared lock: it may have locked entries of the line
         self.needs_whole_lock = False  # it has met a run that is not plain
         self.left_for_others = False  # it has parked a run that another node may take
         self.concerns_every_node = False

@@ -101,6 +101,15 @@ def ready_and_free(db: Connection, queue: str, limit: int, offset: int) -> list[
     return _entries(db.rows(f"{_READY} FOR UPDATE OF line SKIP LOCKED", queue, limit, offset))
 
 
+def await_front(db: Connection, queue: str) -> None:
+    """Until the turn that has the first entry commits. Only for a turn that has none, or two could deadlock."""
+    db.rows(
+        """SELECT 1 FROM line WHERE awaits IS NULL AND queue = ?
+        ORDER BY priority DESC, due_at, last_id LIMIT 1 FOR UPDATE""",
+        queue,
+    )
+
+
 def for_consumers(db: Connection, queue: str, consumer: Identity, limit: int, offset: int) -> list[Entry]:
     allowed, values = sharing.allowed(consumer, Right.OPERATE)
     return _entries(db.rows(f"{_FOR_CONSUMERS}{allowed} {_IN_ORDER}", queue, *values, limit, offset))

@@ -104,7 +104,9 @@ class PostgresConnection(Connection):
         elif time.monotonic() - self._planned_at > _PLANS_LAST_SECONDS:
             self._planned_at = time.monotonic()
             self.send("DISCARD PLANS")
-        if lock := _LOCKS.get(access):
+        if access is Access.READ:  # the best plan for a listing depends on its values
+            self.send("SET LOCAL plan_cache_mode = force_custom_plan")
+        elif lock := _LOCKS.get(access):
             self.send("SET LOCAL lock_timeout = '1s'")
             self.send(f"SELECT {lock}({_TURN_LOCK})")
             self.send("SET LOCAL lock_timeout TO DEFAULT")
