@@ -11,6 +11,7 @@ from typing import Any
 from urllib.request import urlopen
 
 from processes import GRACE_SECONDS, wait_until
+
 from trial import Trial
 
 TOCKD = str(Path(sys.executable).with_name("tockd"))

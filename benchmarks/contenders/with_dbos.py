@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 from dbos import DBOS, SetWorkflowID
+
 from trial import COMMAND, WARM_UP_STEPS, Figures, Trial, main, verify
 
 

@@ -10,6 +10,7 @@ import subprocess
 import time
 
 import luigi
+
 from trial import COMMAND, SLOTS, WARM_UP_STEPS, Figures, Trial, main, verify
 
 finished: dict[tuple[str, int], None] = {}  # an ordered set

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from processes import descendants, megabytes
 from tockd_scheduler import serving
-from trial import Figures, Trial, main, verify
 
 import tockd
+from trial import Figures, Trial, main, verify
 
 PARALLEL_ROWS = 8
 WARM_UP_ROWS = 32

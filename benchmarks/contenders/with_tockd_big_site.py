@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 from processes import cpu_seconds, wait_until
 from tockd_scheduler import serving
-from trial import COMMAND, SLOTS, Figures, Trial, main, submit_calls, verify
 from with_tockd import drain_commands, drain_functions
 
 import tockd
+from trial import COMMAND, SLOTS, Figures, Trial, main, submit_calls, verify
 
 BLOCKERS = 100  # variables, and as many locks
 SETTLE_SECONDS = 2
