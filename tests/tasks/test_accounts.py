@@ -50,12 +50,20 @@ def accounts():
             subprocess.run(["userdel", "-f", name], check=False, capture_output=True)
 
 
+def within_reach(path, copy, account):
+    """The checkout may be in a private folder too."""
+    if subprocess.run(["test", "-x", path], user=account.pw_uid, check=False).returncode:
+        return str(shutil.copytree(path, copy, ignore=shutil.ignore_patterns("playwright", "mypy*", "django")))
+    return path
+
+
 def install_for_all(folder, account):
     """The tests' own interpreter may be in root's home, where no other account can run it."""
     for python in (os.path.realpath(sys.executable), "/usr/bin/python{}.{}".format(*sys.version_info)):
         if not subprocess.run(["sh", "-c", f"test -x {python}"], user=account.pw_uid, check=False).returncode:
             subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
             paths = [str(Path(tockd.__file__).parents[1]), *(path for path in sys.path if path.endswith("-packages"))]
+            paths = [within_reach(path, folder / f"copy{number}", account) for number, path in enumerate(paths)]
             (next(folder.glob("lib/*/site-packages")) / "tockd.pth").write_text("\n".join(paths))
             script = folder / "bin/tockd"
             script.write_text(f"#!{folder}/bin/python\nfrom tockd.cli.main import main\nraise SystemExit(main())\n")
