@@ -88,7 +88,7 @@ def test_a_submit_that_jumps_the_line_during_a_turn_makes_nothing_execute_twice(
             threads.submit(site.client.call, "queue.set", {"name": "default", "paused": False})
             blocked = "SELECT 1 FROM pg_locks WHERE relation = 'tockd.environments'::regclass AND NOT granted"
             eventually(lambda: db.execute(blocked).fetchone())
-            functions.item.options(priority=1).submit(6)
+            functions.item.options(priority=1, key="outside the turn").submit(6)
         site.client.wait(timeout=20)
         assert sorted(map(int, site.lines("executed")[300:])) == list(range(7))
 
