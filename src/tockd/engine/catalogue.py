@@ -10,8 +10,6 @@ from tockd.store.connection import Connection
 _MOST_BYTES_KEPT = 2_000_000
 _LEAST_KEPT = 64
 _OVERHEAD_BYTES = 1000
-# Most are used once, and a stream of them would fill the catalogue with some 50 MB that nothing asks for again.
-_OVERHEAD_OF_NAMELESS = 20_000
 
 
 class Catalogue:
@@ -47,5 +45,4 @@ class Catalogue:
 
 
 def _weight_of(definition: Definition) -> int:
-    overhead = _OVERHEAD_BYTES if definition.job.name else _OVERHEAD_OF_NAMELESS
-    return len(definition.body) + len(definition.sealed_environment or "") + overhead
+    return len(definition.body) + len(definition.sealed_environment or "") + _OVERHEAD_BYTES
